@@ -1,0 +1,37 @@
+"""Record what an agent's memory did, as OpenTelemetry spans."""
+
+from memspan._lifecycle import flush, init, shutdown
+from memspan._record import Record
+from memspan._turn import Turn, current_turn, turn
+from memspan._verbs import (
+    forget,
+    link,
+    load,
+    retrieve,
+    store,
+    summarize,
+    supersede,
+    transition,
+    update,
+)
+from memspan.adapters._registry import wrap
+
+__all__ = [
+    "Record",
+    "Turn",
+    "current_turn",
+    "flush",
+    "forget",
+    "init",
+    "link",
+    "load",
+    "retrieve",
+    "shutdown",
+    "store",
+    "summarize",
+    "supersede",
+    "transition",
+    "turn",
+    "update",
+    "wrap",
+]

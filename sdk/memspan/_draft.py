@@ -1,0 +1,327 @@
+"""Collects one operation's facts and sends them as a span."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime, time, timezone
+from enum import Enum
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from memspan import conventions as names
+from memspan._guard import Guard, warn_once
+from memspan._matching.candidate import Candidate
+from memspan._record import Record
+from memspan._seen import Seen, UnclearReference
+from memspan._snapshot import Snapshot, printed
+from memspan.conventions import Kind, Role
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+    from memspan._recorder import Recorder
+    from memspan._turn import Turn
+
+# Limits, in characters.
+MAX_VALUE = 32_768
+MAX_MESSAGE = 262_144
+MAX_SPAN_CONTENT = 1_000_000
+MAX_LABEL = 1_024
+_LAST_WORDS = 256
+
+MAX_RECORDS = 10_000
+
+Error = BaseException | str | None
+
+
+class Draft:
+    """Fill it in a `with` block, which is guarded; the span is sent when the block ends.
+
+    If the block fails, a gap is recorded in place of an operation that would be half true.
+    """
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        turn: Turn | None,
+        kind: Kind,
+        error: Error = None,
+        *,
+        started: int | None = None,
+        span: Span | None = None,
+    ) -> None:
+        self._recorder = recorder
+        self._turn = turn
+        self._kind = kind
+        self._error = error
+        self._started = started
+        self._span = span
+        self._seen = Seen() if turn is None else turn._seen
+        self._attributes: dict[str, Any] = {}
+        self._records: list[dict[str, Any]] = []
+        self._contents: list[dict[str, Any]] = []
+        self._gaps: dict[str, None] = {}
+        self._room = MAX_SPAN_CONTENT
+        self._trimmed = 0
+        self._masked = 0
+
+    def __enter__(self) -> Draft:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> bool:
+        swallowed = Guard(f"record a {self._kind}").__exit__(kind, error, _)
+        with Guard("send a span"):
+            if error is not None:
+                self._gaps = {f"a {self._kind} failed to record: {type(error).__name__}": None}
+                self._kind = Kind.GAP
+                self._attributes, self._records, self._contents = {}, [], []
+            self._send()
+        return swallowed
+
+    def gap(self, message: str) -> None:
+        """Note something that could not be recorded. `message` must hold no user's text."""
+        self._gaps[message] = None
+        warn_once(f"{self._kind}: {message}")
+
+    def set(self, name: str, value: object) -> None:
+        if value is not None:
+            self._attributes[name] = self._label(value)
+
+    def set_number(self, name: str, value: int) -> None:
+        """A count, or a yes or no."""
+        self._attributes[name] = value
+
+    def set_flag(self, name: str, raised: object) -> None:
+        if raised:
+            self._attributes[name] = True
+
+    def set_text(self, name: str, value: object) -> None:
+        if value is not None and self._recorder.capture_content:
+            self._attributes[name] = self._capture(value, MAX_VALUE).text()
+
+    def set_messages(self, messages: Iterable[tuple[str, str]]) -> None:
+        if self._recorder.capture_content:
+            captured = [
+                {
+                    "role": self._label(role),
+                    "parts": [{"type": "text", "content": self._capture(text, MAX_MESSAGE).value}],
+                }
+                for role, text in messages
+            ]
+            self._attributes[names.MESSAGES] = _json(captured)
+
+    def set_drop_reasons(self, reasons: Mapping[str, object]) -> None:
+        if reasons and self._recorder.capture_content:
+            self._attributes[names.DROP_REASONS] = _json(
+                {
+                    self._id(id_): self._capture(reason, MAX_LABEL).text()
+                    for id_, reason in reasons.items()
+                    if reason is not None
+                }
+            )
+
+    def resolve(self, references: Any) -> list[str]:
+        """The ids that one reference, or several, stand for."""
+        if isinstance(references, Mapping) and isinstance(references.get("results"), list):
+            references = references["results"]
+        elif references is None:
+            references = []
+        elif not is_collection(references):
+            references = [references]
+        ids = []
+        for reference in references:
+            try:
+                ids.append(self._seen.resolve(reference))
+            except UnclearReference as unclear:
+                self.gap(str(unclear))
+        return ids
+
+    def refer(self, role: Role, references: Any) -> None:
+        """Name memories without describing them."""
+        for id_ in self.resolve(references):
+            self.mention(role, id_)
+            if self._kind is Kind.LOAD and self._error is None:
+                self._seen.note_load(id_)
+
+    def mention(self, role: Role, id_: str, **facts: object) -> dict[str, Any] | None:
+        if len(self._records) >= MAX_RECORDS:
+            self.gap(f"only the first {MAX_RECORDS:,} memories of the operation were recorded")
+            return None
+        entry = {"id": self._id(id_), "role": role.value}
+        self._records.append(entry)
+        _update_known(entry, facts)
+        return entry
+
+    def describe(
+        self,
+        role: Role,
+        record: Record,
+        *,
+        alias: str | None = None,
+        hit: object = None,
+        **facts: object,
+    ) -> None:
+        """Record a memory's fields. `alias` and `hit` are the provider's own id and object."""
+        if record.id is None or record.id == "":
+            self.gap("a Record has no id")
+            return
+        id_ = str.__str__(record.id) if isinstance(record.id, str) else printed(record.id)
+        entry = self.mention(role, id_, **facts)
+        if entry is None:
+            return
+        _update_known(entry, self._fields(record))
+        self._describe_content(entry, record)
+        if self._turn is not None:
+            self._seen.note_names(id_, alias, hit)
+            if self._error is None and role in (Role.HIT, Role.WRITTEN):
+                candidate = Candidate(id_, record.content, entry.get("fingerprint"))
+                if role is Role.HIT:
+                    self._seen.note_hit(candidate)
+                elif record.content is not None:
+                    self._seen.note_write(candidate)
+
+    def _fields(self, record: Record) -> dict[str, object]:
+        fields: dict[str, object] = {
+            name: self._label(value)
+            for name in names.LABEL_FIELDS
+            if (value := getattr(record, name)) is not None
+        }
+        fields["score"] = self._number("score", record.score)
+        fields["importance"] = self._number("importance", record.importance)
+        fields["expires_at"] = self._expiry(record.expires_at)
+        if record.derived_from is not None:
+            fields["derived_from"] = [self._id(id_) for id_ in self.resolve(record.derived_from)]
+        return fields
+
+    def _describe_content(self, entry: dict[str, Any], record: Record) -> None:
+        full = self._room <= 0
+        content = {"id": entry["id"], "content": None}
+        if record.content is not None:
+            # Never cut to fit the span: one text must always get the same fingerprint.
+            snapshot = Snapshot(record.content, MAX_VALUE)
+            self._count(snapshot, MAX_VALUE)
+            content["content"] = snapshot.value
+            entry["fingerprint"] = snapshot.fingerprint()
+            _update_known(
+                entry, {"trimmed": snapshot.trimmed or None, "masked": snapshot.masked > 0 or None}
+            )
+        if not self._recorder.capture_content or record.content is record.metadata is None:
+            return
+        if full:
+            self._trimmed += "trimmed" not in entry
+            return
+        if record.metadata is not None:
+            metadata = self._capture(record.metadata, MAX_VALUE).value
+            content["metadata"] = metadata if isinstance(metadata, dict) else {"value": metadata}
+        _update_known(content, {"score": entry.get("score")})
+        entry["content_index"] = len(self._contents)
+        self._contents.append(content)
+
+    def _capture(self, value: object, limit: int) -> Snapshot:
+        # Even a full span has room for the start of an error or a reason.
+        budget = min(limit, max(self._room, _LAST_WORDS))
+        return self._count(Snapshot(value, budget), budget)
+
+    def _count(self, snapshot: Snapshot, budget: int) -> Snapshot:
+        self._room -= budget - snapshot.left
+        self._trimmed += snapshot.trimmed
+        self._masked += snapshot.masked
+        return snapshot
+
+    def _label(self, value: object) -> str:
+        if not isinstance(value, str | Enum):
+            value = printed(value)
+        return self._count(Snapshot(value, MAX_LABEL), MAX_LABEL).text()
+
+    def _id(self, id_: str) -> str:
+        """Ids are never masked, and a shortened one keeps a hash: two must not become one."""
+        if len(id_) <= MAX_LABEL and id_.isascii():
+            return id_
+        snapshot = Snapshot(id_, MAX_LABEL, mask=False)
+        if snapshot.value == id_:
+            return id_
+        return f"{snapshot.value}~{Snapshot(ascii(id_), 0, mask=False).fingerprint()}"
+
+    def _number(self, name: str, value: Any) -> float | None:
+        if value is None:
+            return None
+        try:
+            if math.isfinite(number := float(value)):
+                return number
+        except (TypeError, ValueError, OverflowError):
+            pass
+        self.gap(f"a memory's {name} is not a finite number, and was left out")
+        return None
+
+    def _expiry(self, value: Any) -> str | None:
+        if value is None:
+            return None
+        try:
+            if isinstance(value, str):
+                value = datetime.fromisoformat(value.strip().replace("Z", "+00:00"))
+            if isinstance(value, date) and not isinstance(value, datetime):
+                value = datetime.combine(value, time())
+            return str(value.astimezone(timezone.utc).isoformat())
+        except (AttributeError, ValueError, OverflowError, OSError):
+            self.gap("a memory's expires_at is not a datetime or ISO 8601, and was left out")
+            return None
+
+    def _send(self) -> None:
+        attributes, turn = self._attributes, self._turn
+        attributes[names.KIND] = self._kind.value
+        if self._error is not None:
+            is_exception = isinstance(self._error, BaseException)
+            self.set(names.ERROR_TYPE, type(self._error).__name__ if is_exception else "_OTHER")
+            self.set_text(names.ERROR_MESSAGE, printed(self._error) or None)
+        if operation := names.GEN_AI_OPERATIONS.get(self._kind):
+            attributes.setdefault(names.OPERATION_NAME, operation)
+            self._summarise_records()
+        if self._records:
+            attributes[names.RECORDS] = _json(self._records)
+        if self._contents:
+            attributes[names.CONTENTS] = _json(self._contents)
+        if turn is not None:
+            attributes[names.TURN_ID] = turn.id
+            for name, value in ((names.SESSION, turn.session), (names.USER, turn.user)):
+                if value is not None:
+                    attributes[name] = self._id(printed(value))
+        losses = {names.TRIMMED: self._trimmed, names.MASKED: self._masked}
+        attributes.update({name: count for name, count in losses.items() if count})
+        if self._gaps:
+            attributes[names.GAPS] = list(self._gaps)
+        span = self._span or self._recorder.start(
+            attributes.get(names.OPERATION_NAME, f"memspan.{self._kind}"),
+            None if turn is None else turn._parent_span(),
+            self._started,
+        )
+        self._recorder.finish(span, attributes)
+        if turn is not None:
+            turn._spans_sent.append(None)
+
+    def _summarise_records(self) -> None:
+        records = [entry for entry in self._records if entry["role"] != Role.PREVIOUS]
+        self._attributes[names.RECORD_COUNT] = len(records)
+        if len(records) == 1 and self._kind is not Kind.RETRIEVE:
+            self._attributes[names.RECORD_ID] = records[0]["id"]
+        stores = {entry.get("store") for entry in records}
+        if len(stores) == 1 and None not in stores:
+            self._attributes.setdefault(names.STORE_ID, stores.pop())
+
+
+def is_collection(value: object) -> bool:
+    """Whether an argument is several memories. A string, a dict or a pydantic hit is one."""
+    one = isinstance(value, str | bytes | Mapping) or hasattr(value, "id")
+    return isinstance(value, Iterable) and not one
+
+
+def _update_known(entry: dict[str, Any], facts: Mapping[str, object]) -> None:
+    entry.update({name: value for name, value in facts.items() if value is not None})
+
+
+def _json(value: object) -> str:
+    return orjson.dumps(value).decode()

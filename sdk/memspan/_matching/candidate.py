@@ -1,0 +1,127 @@
+"""The texts by which one memory can be recognised in a prompt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from memspan._matching.folding import Folded, is_wide
+from memspan._snapshot import Snapshot
+
+# A longer memory is recognised by this much of its beginning, and by its ending.
+MAX_MATCHED = 65_536
+_ENDING = 256
+_MAX_PARTS = 200
+# Fields that hold a JSON memory's text. Apps put these in the prompt and leave the rest out.
+_TEXT_FIELDS = frozenset(
+    ["text", "content", "memory", "fact", "summary", "data", "body", "note", "value"]
+)
+_MAIN_FIELD_SHARE = 0.6
+_MIN_LETTERS_IN_PHRASE = 8
+_MIN_LETTERS_IN_WORD = 16
+
+
+def is_distinctive(words: str) -> bool:
+    """Whether finding these folded words in a prompt is more than chance."""
+    sample = words[: 4 * _MIN_LETTERS_IN_WORD].strip()
+    letters = sum(1 + is_wide(character) for character in sample if character != " ")
+    return letters >= (_MIN_LETTERS_IN_PHRASE if " " in sample else _MIN_LETTERS_IN_WORD)
+
+
+@dataclass(frozen=True)
+class Patterns:
+    wholes: list[str]
+    """Any one of these in the prompt is the whole memory."""
+    main: Folded | None
+    """The running text, which may have been cut short."""
+    parts: list[str]
+    """Lines or fields, which an app may lay out in its own way."""
+    ending: str | None
+    """The last words of a memory that is too long to match in full."""
+
+
+class Candidate:
+    """One version of a memory, copied when it was seen: providers hand out live objects."""
+
+    def __init__(self, id_: str, content: object, fingerprint: str | None) -> None:
+        self.id = id_
+        self.fingerprint = fingerprint
+        self._ending: str | None = None
+        self.complete = True
+        if isinstance(content, str):
+            self._content: Any = content[:MAX_MATCHED]
+            self.size = len(self._content)
+            if len(content) > MAX_MATCHED:
+                self._ending = content[-_ENDING:]
+        else:
+            snapshot = Snapshot(content, MAX_MATCHED, mask=False)
+            self._content = snapshot.value
+            self.size = MAX_MATCHED - snapshot.left
+            self.complete = not snapshot.trimmed
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        if isinstance(self._content, str):
+            return self._text_patterns(self._content, [])
+        fields = list(_fields(self._content, ""))
+        dump = Folded.of(" ".join(_keys_and_values(self._content))).words
+        texts = _main_texts(fields)
+        if len(texts) == 1:
+            return self._text_patterns(texts[0], [dump])
+        return Patterns(_with_words([dump]), None, _folded_parts(texts), None)
+
+    def _text_patterns(self, text: str, dumps: list[str]) -> Patterns:
+        main = Folded.of(text)
+        if self._ending is not None:
+            # Both cuts may fall inside a word, so the outermost words are left out.
+            beginning = main.words[: main.words.rfind(" ", 0, -1) + 1]
+            ending = Folded.of(self._ending).words
+            ending = ending[ending.find(" ", 1) :]
+            return Patterns(_with_words([beginning]), main, [], ending)
+        lines = _folded_parts(text.splitlines()) if "\n" in text.strip() else []
+        return Patterns(_with_words([*dumps, main.words]), main, lines, None)
+
+
+def _with_words(folded: list[str]) -> list[str]:
+    return [words for words in folded if words.strip()]
+
+
+def _folded_parts(texts: list[str]) -> list[str]:
+    if len(texts) > _MAX_PARTS:
+        return []
+    return _with_words([Folded.of(text).words for text in texts])
+
+
+def _main_texts(fields: list[tuple[str, str]]) -> list[str]:
+    named = [text for name, text in fields if name.lower() in _TEXT_FIELDS]
+    texts = [text for _, text in fields]
+    longest = max(texts, key=len, default="")
+    is_prose = " " in longest.strip() or not longest.isascii()
+    if not named and is_prose and len(longest) >= _MAIN_FIELD_SHARE * sum(map(len, texts)):
+        return [longest]
+    return named or texts
+
+
+def _fields(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _fields(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _fields(item, name)
+    elif value is not None and not isinstance(value, bool):
+        yield name, str(value)
+
+
+def _keys_and_values(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield key
+            yield from _keys_and_values(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _keys_and_values(item)
+    elif value is not None:
+        yield str(value)

@@ -1,0 +1,153 @@
+"""What a turn and its conversation have seen, kept to resolve ids and to check prompts."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from memspan._matching.candidate import Candidate
+from memspan._record import Record
+from memspan._snapshot import printed
+
+MAX_PER_CONVERSATION = 256
+# Characters held for all conversations together; the least recently active go first.
+MAX_REMEMBERED = 4_000_000
+# What an entry costs beside its text, so that many tiny ones are bounded too.
+_ENTRY_COST = 200
+
+_Version = tuple[str, str | None]
+
+
+class UnclearReference(Exception):
+    """An argument does not name one memory. The message holds none of the user's text."""
+
+
+class _Conversation:
+    def __init__(self) -> None:
+        self.retrieved: dict[_Version, Candidate] = {}
+        self.written: dict[str, Candidate] = {}
+        self.spoken: dict[int, None] = {}
+        self.size = 0
+
+
+class _Conversations:
+    """Recent conversations of this process, bounded in size."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self._recent: OrderedDict[Hashable, _Conversation] = OrderedDict()
+        self._size = 0
+        self.lock = threading.RLock()
+
+    def get(self, key: Hashable) -> _Conversation:
+        return self._recent.get(key) or _Conversation()
+
+    def add(self, key: Hashable, table: str, name: Hashable, item: Candidate | None) -> None:
+        with self.lock:
+            conversation = self._recent[key] = self.get(key)
+            self._recent.move_to_end(key)
+            entries = getattr(conversation, table)
+            change = _cost(item) - (_cost(entries.pop(name)) if name in entries else 0)
+            entries[name] = item
+            if len(entries) > MAX_PER_CONVERSATION:
+                change -= _cost(entries.pop(next(iter(entries))))
+            conversation.size += change
+            self._size += change
+            while self._size > MAX_REMEMBERED:
+                self._size -= self._recent.popitem(last=False)[1].size
+
+    def unlock(self) -> None:
+        self.lock = threading.RLock()
+
+
+def _cost(candidate: Candidate | None) -> int:
+    return _ENTRY_COST + (0 if candidate is None else candidate.size)
+
+
+conversations = _Conversations()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=conversations.unlock)
+
+
+class Seen:
+    """One turn's view. Without a `conversation` key, nothing outlives the turn."""
+
+    def __init__(self, conversation: Hashable | None = None) -> None:
+        self._conversation = conversation
+        self._retrieved: dict[_Version, Candidate] = {}
+        self._written: dict[str, Candidate] = {}
+        self._loaded: dict[str, None] = {}
+        self._ids_by_alias: dict[str, set[str]] = {}
+        # Each hit is held, so that its address cannot be reused while the turn lives.
+        self._ids_by_hit: dict[int, tuple[object, str]] = {}
+
+    def note_names(self, id_: str, alias: str | None, hit: object) -> None:
+        self._ids_by_alias.setdefault(alias or id_, set()).add(id_)
+        if hit is not None:
+            self._ids_by_hit[id(hit)] = (hit, id_)
+
+    def note_hit(self, candidate: Candidate) -> None:
+        version = (candidate.id, candidate.fingerprint)
+        self._retrieved[version] = candidate
+        self._remember("retrieved", version, candidate)
+
+    def note_write(self, candidate: Candidate) -> None:
+        self._written[candidate.id] = candidate
+        self._remember("written", candidate.id, candidate)
+
+    def note_load(self, id_: str) -> None:
+        self._loaded[id_] = None
+
+    def note_spoken(self, text: str) -> None:
+        """A question or answer, which later prompts may repeat as chat history."""
+        self._remember("spoken", hash(text.strip()), None)
+
+    def was_spoken(self, text: str) -> bool:
+        return hash(text.strip()) in conversations.get(self._conversation).spoken
+
+    def resolve(self, reference: Any) -> str:
+        """The id meant by an id, a provider's own id, a Record or a provider's hit object."""
+        if known := self._ids_by_hit.get(id(reference)):
+            return known[1]
+        name = _name_of(reference)
+        ids = self._ids_by_alias.get(name, {name})
+        if name in ids:
+            return name
+        if len(ids) > 1:
+            raise UnclearReference("an id fits memories in several namespaces; pass the hit itself")
+        return next(iter(ids))
+
+    def candidates(self) -> tuple[list[Candidate], list[Candidate]]:
+        """What a prompt may hold: this turn's hits and loads, and earlier turns' hits."""
+        with conversations.lock:
+            past = conversations.get(self._conversation)
+            earlier, written = dict(past.retrieved), {**past.written, **self._written}
+        own = dict(self._retrieved)
+        retrieved = {id_ for id_, _ in own}
+        for id_ in list(self._loaded):
+            if id_ not in retrieved:
+                hits = [candidate for candidate in earlier.values() if candidate.id == id_]
+                if candidate := written.get(id_) or (hits[-1] if hits else None):
+                    own[id_, candidate.fingerprint] = candidate
+        return list(own.values()), [c for version, c in earlier.items() if version not in own]
+
+    def _remember(self, table: str, name: Hashable, item: Candidate | None) -> None:
+        if self._conversation is not None:
+            conversations.add(self._conversation, table, name, item)
+
+
+def _name_of(reference: Any) -> str:
+    if isinstance(reference, Record):
+        reference = reference.id
+    elif isinstance(reference, Mapping):
+        reference = reference.get("id")
+    elif not isinstance(reference, str):
+        reference = getattr(reference, "id", reference)
+    if isinstance(reference, str):
+        return str.__str__(reference)
+    if isinstance(reference, int) or hasattr(reference, "hex"):  # a number or a UUID
+        return printed(reference)
+    raise UnclearReference("a memory was named by something with no id; pass an id or a Record")

@@ -1,0 +1,29 @@
+"""Where a project's data lives, and keeping that folder private."""
+
+import contextlib
+import os
+from pathlib import Path
+
+SPOOL = "spool"
+DATABASE = "memspan.db"
+_OWN_NAMES = (SPOOL, DATABASE, ".gitignore")
+
+
+def locate(chosen: str | os.PathLike[str] | None = None) -> Path:
+    """The data folder as an absolute path, so that a later `chdir` does not move it."""
+    return Path(chosen or os.environ.get("MEMSPAN_DIR") or ".memspan").expanduser().absolute()
+
+
+def prepare(folder: Path) -> None:
+    """Create the folder, readable by its user alone and ignored by git."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if (folder / SPOOL).is_dir():
+        return
+    # A folder that holds other things is the user's: don't lock it or hide it from git.
+    ours = all(entry.name.startswith(_OWN_NAMES) for entry in folder.iterdir())
+    if ours:
+        with contextlib.suppress(PermissionError):  # a mounted volume may have another owner
+            folder.chmod(0o700)
+    with contextlib.suppress(FileExistsError), open(folder / ".gitignore", "x") as ignore:
+        ignore.write("*\n" if ours else f"/{SPOOL}/\n/{DATABASE}*\n")
+    (folder / SPOOL).mkdir(mode=0o700, exist_ok=True)
