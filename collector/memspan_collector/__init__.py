@@ -1,0 +1,1 @@
+"""Keeps memspan's spans and answers questions about them."""

@@ -1,0 +1,1 @@
+"""Pure functions over recorded operations. Nothing here knows how they are stored."""

@@ -1,0 +1,109 @@
+"""One memory's past: its versions, what happened to it, and its state at any point."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import Any
+
+from memspan.conventions import Word
+from memspan_collector.analysis.status import EXPIRED, Standing, standing
+from memspan_collector.model import Operation, Position
+
+
+@dataclass(slots=True, eq=False)
+class Version:
+    number: int
+    content: Any
+    """None if it was not captured."""
+    fingerprint: str
+    trimmed: bool
+    operation: Operation
+    written: bool
+    """Whether its write was recorded; if not, it was only seen."""
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """What is known of a memory at one point. None is unknown."""
+
+    version: Version | None = None
+    status: str | None = None
+    reported_status: str | None = None
+    """The provider's last word, which `supersede` and `forget` do not change."""
+    superseded_by: str | None = None
+    pending: bool = False
+    expires_at: int | None = None
+    store: str | None = None
+    owner: str | None = None
+    scope: str | None = None
+    tier: str | None = None
+    origin: str | None = None
+    source: str | None = None
+    key: str | None = None
+    importance: float | None = None
+    metadata: dict[str, Any] | None = None
+
+    @property
+    def content(self) -> Any:
+        return None if self.version is None else self.version.content
+
+    def status_at(self, time: int) -> str | None:
+        expired = self.expires_at is not None and self.expires_at <= time
+        return EXPIRED if expired and standing(self.status) is not Standing.RETIRED else self.status
+
+
+class Change(Word):
+    STORED = "stored"
+    UPDATED = "updated"
+    SUMMARIZED = "summarized"
+    FIRST_SEEN = "first_seen"
+    """It predates the recording."""
+    CHANGED_OUT_OF_SIGHT = "changed_out_of_sight"
+    OLD_VERSION_RETURNED = "old_version_returned"
+    SUPERSEDED = "superseded"
+    TRANSITION = "transition"
+    LINKED = "linked"
+    FORGOTTEN = "forgotten"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    memory: str
+    change: Change
+    operation: Operation
+    before: State
+    after: State
+    others: tuple[str, ...] = ()
+    """The successor, sources, evidence or link target."""
+    version: Version | None = None
+    """The version that it wrote or showed, if any."""
+
+
+@dataclass(slots=True)
+class Memory:
+    id: str
+    state: State = field(default_factory=State)
+    """The latest."""
+    versions: list[Version] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    first_named: Position | None = None
+    _positions: list[Position] = field(default_factory=list)
+    _states: list[State] = field(default_factory=list)
+
+    def advance(self, position: Position, state: State) -> None:
+        if state != self.state:
+            self.state = state
+            self._positions.append(position)
+            self._states.append(state)
+
+    def at(self, position: Position | None) -> State:
+        """The state just after `position`; None means the latest."""
+        if position is None:
+            return self.state
+        index = bisect_right(self._positions, position)
+        return self._states[index - 1] if index else State()
+
+    def version_with(self, fingerprint: str | None) -> Version | None:
+        return next((v for v in reversed(self.versions) if v.fingerprint == fingerprint), None)

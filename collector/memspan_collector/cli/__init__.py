@@ -1,0 +1,1 @@
+"""The `memspan` command, one module for each subcommand."""

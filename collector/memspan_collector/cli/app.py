@@ -1,0 +1,27 @@
+import os
+import sys
+
+import typer
+
+from memspan_collector.cli import demo, doctor, memory, options, show, terminal, turns, ui
+from memspan_collector.errors import MemspanError
+
+app = typer.Typer(
+    help="Replay what an agent's memory did: what was retrieved, and what reached the prompt.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.callback()(options.before_the_command)
+for command in (demo.demo, ui.ui, turns.turns, show.show, memory.memory, doctor.doctor):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="memspan")
+    except MemspanError as error:
+        terminal.complain(str(error))
+        sys.exit(2)
+    except BrokenPipeError:  # as in `memspan turns | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,159 @@
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from memspan.conventions import Kind, Presence
+from memspan_collector import phrases
+from memspan_collector.analysis.replay import Fact, Replay
+from memspan_collector.cli import options, terminal
+from memspan_collector.cli.memory import event_as_json
+from memspan_collector.cli.turns import turn_as_json
+from memspan_collector.project import open_project
+
+_TEXT_SHOWN = 400
+_LOADED_WIDTH = 18
+
+
+def show(
+    context: typer.Context,
+    turn: Annotated[str, typer.Argument(help="A turn's id, or a unique prefix of it.")],
+    prompt: Annotated[bool, typer.Option("--prompt", help="Also print the prompts.")] = False,
+    json: options.Json = False,
+    dir: options.Dir = None,
+    db: options.Db = None,
+) -> None:
+    """Replay one turn: what was retrieved, what was loaded, and what changed."""
+    with open_project(*options.location(context, dir, db)) as project:
+        replay = project.replay(turn)
+    if json:
+        terminal.print_json(_as_json(replay))
+        return
+    print_replay(replay)
+    if prompt:
+        _print_prompts(replay)
+
+
+def print_replay(replay: Replay) -> None:
+    turn = replay.turn
+    about = [turn.id, phrases.local_time(turn.started), turn.session, turn.user]
+    terminal.say(
+        terminal.fields(
+            ("Turn", " · ".join(filter(None, about))),
+            ("Question", "(not recorded)" if turn.input is None else turn.input),
+            ("Answer", "(not recorded)" if turn.output is None else turn.output),
+            ("Feedback", phrases.feedback(replay.feedback) if replay.feedback else None),
+        ),
+        "",
+    )
+    searches = [phrases.search(op) for op in replay.of_kind(Kind.RETRIEVE)]
+    terminal.say(*(searches or ["No search is on record."]))
+    if replay.facts:
+        terminal.say(terminal.plain(phrases.tally(replay), "bold"), "", _facts(replay))
+    if replay.changes:
+        terminal.say("", _changes(replay))
+    if notes := phrases.idle_writes(replay) + phrases.turn_notes(replay):
+        terminal.say("", *(terminal.plain(note, "yellow") for note in notes))
+
+
+def _facts(replay: Replay) -> Table:
+    table = terminal.table("Rank", "Score", "Memory", "Loaded")
+    table.columns[3].max_width = _LOADED_WIDTH
+    any_status = any(fact.status or fact.status_now for fact in replay.facts)
+    if any_status:
+        table.add_column("Status then", overflow="fold")
+    for fact in replay.facts:
+        hit, style = fact.use.hit, "bold" if fact.use.loaded else ""
+        table.add_row(
+            "" if hit is None or hit.rank is None else str(hit.rank),
+            "" if hit is None or hit.score is None else f"{hit.score:.3g}",
+            _lines(phrases.text(fact.content), style, fact.id, *phrases.remarks(fact)),
+            _lines(phrases.loaded(fact.use), style, phrases.how_known(fact.use)),
+            *([_status(fact)] if any_status else []),
+        )
+    return table
+
+
+def _status(fact: Fact) -> Text:
+    then = terminal.status(fact.status)
+    if fact.status_now == fact.status:
+        return then
+    return Text.assemble(then, "\nnow ", terminal.status(fact.status_now))
+
+
+def _changes(replay: Replay) -> Table:
+    table = terminal.table("Changed in this turn", "How")
+    for event in replay.changes:
+        table.add_row(
+            _lines(phrases.event_subject(event), "", event.memory),
+            terminal.plain(phrases.event(event, replay.history)),
+        )
+    return table
+
+
+def _lines(first: str, style: str, *details: str) -> Text:
+    lines = [terminal.plain(phrases.shorten(first, _TEXT_SHOWN), style)]
+    return Text("\n").join(lines + [terminal.plain(detail, "dim") for detail in details])
+
+
+def _print_prompts(replay: Replay) -> None:
+    prompts = [op.messages for op in replay.of_kind(Kind.PROMPT) if op.messages is not None]
+    if not prompts:
+        terminal.say("", "No prompt was captured.")
+    for number, messages in enumerate(prompts, 1):
+        for index, (role, text) in enumerate(messages, 1):
+            heading = f"Prompt {number}, message {index} ({role})"
+            terminal.say("", terminal.plain(heading, "bold"), text)
+
+
+def _as_json(replay: Replay) -> dict[str, Any]:
+    feedback = replay.feedback
+    return {
+        **turn_as_json(replay.turn),
+        "error": replay.error,
+        "feedback": feedback and {"ok": feedback.feedback_ok, "note": feedback.reason},
+        "findings": None,
+        "memories": [_fact_as_json(fact) for fact in replay.facts],
+        "searches": [
+            {
+                "query": op.query,
+                "owner": op.owner,
+                "store": op.store,
+                "lower_is_better": bool(op.lower_is_better),
+                "error": op.failure,
+                "hits": [hit.id for hit in op.mentions],
+            }
+            for op in replay.of_kind(Kind.RETRIEVE)
+        ],
+        "changes": [event_as_json(event, replay.history) for event in replay.changes],
+        "prompts": [
+            op.messages and [message._asdict() for message in op.messages]
+            for op in replay.of_kind(Kind.PROMPT)
+        ],
+        "notes": phrases.idle_writes(replay) + phrases.turn_notes(replay),
+    }
+
+
+def _fact_as_json(fact: Fact) -> dict[str, Any]:
+    use, hit = fact.use, fact.use.hit
+    found = use.presence in (Presence.WHOLE, Presence.PARTIAL)
+    return {
+        "id": fact.id,
+        "content": fact.content,
+        "version": fact.version and fact.version.number,
+        "trimmed": bool(fact.version and fact.version.trimmed),
+        "rank": hit and hit.rank,
+        "score": hit and hit.score,
+        "retrieved": use.retrieved,
+        "selected": use.selected,
+        "drop_reason": use.drop_reason,
+        "loaded": use.loaded,
+        "load_evidence": use.load_evidence,
+        "load_reported": bool(use.loads),
+        "historical": use.historical,
+        "in_prompt": use.presence,
+        "message": use.check[1].message if found and use.check else None,
+        "status": fact.status,
+        "status_now": fact.status_now,
+    }

@@ -1,0 +1,82 @@
+"""Prints users' text as text: no markup is interpreted, and no control code gets through."""
+
+import io
+import json
+import os
+import re
+import sys
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from memspan_collector import phrases
+from memspan_collector.analysis.status import Standing, standing
+from memspan_collector.model import Health
+
+SHORT_ID = 8
+_WIDTH_WHEN_PIPED = 120
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STATUS_STYLES = {Standing.RETIRED: "bold red", Standing.DISPUTED: "yellow", Standing.LIVE: "green"}
+
+
+def plain(words: str, style: str = "") -> Text:
+    words = words.replace("\r\n", "\n")
+    return Text(_CONTROLS.sub(lambda code: ascii(code[0])[1:-1], words), style, overflow="fold")
+
+
+def status(word: str | None) -> Text:
+    if word is None:
+        return plain(phrases.NO_STATUS, "dim")
+    return plain(word, _STATUS_STYLES.get(standing(word), ""))
+
+
+def table(*headers: str) -> Table:
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for header in headers:
+        made.add_column(header, overflow="fold")
+    return made
+
+
+def fields(*pairs: tuple[str, str | Text | None]) -> Table:
+    """Labelled lines; those with no value are left out."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in pairs:
+        if value is not None:
+            grid.add_row(label, plain(value) if isinstance(value, str) else value)
+    return grid
+
+
+def say(*items: RenderableType) -> None:
+    console = _console(sys.stdout)
+    for item in items:
+        if isinstance(item, str):
+            console.print(plain(item), soft_wrap=True)
+        else:
+            console.print(item)
+
+
+def complain(message: str) -> None:
+    _console(sys.stderr).print(plain(f"memspan: {message}"), soft_wrap=True)
+
+
+def mention_losses(health: Health) -> None:
+    """On standard error, so that JSON output stays JSON."""
+    if losses := phrases.losses(health):
+        complain(f"{', '.join(losses)}. `memspan doctor` has the details.")
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def _console(stream: object) -> Console:
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")  # the terminal may not be UTF-8
+    console = Console(stderr=stream is sys.stderr, highlight=False)
+    if not console.is_terminal and "COLUMNS" not in os.environ:
+        console.width = _WIDTH_WHEN_PIPED
+    return console

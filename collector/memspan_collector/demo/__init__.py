@@ -1,0 +1,1 @@
+"""A scripted agent with planted memory bugs, recorded through the real SDK."""

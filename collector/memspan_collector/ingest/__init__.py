@@ -1,0 +1,1 @@
+"""Reads spans into operations."""

@@ -1,0 +1,204 @@
+"""Recorded facts, as ingest produces them, the store keeps them and analysis reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from memspan.conventions import Kind, Presence, Role, Word
+
+Position = tuple[int, str, int, str]
+"""An operation's place in history: end time, process, sequence number, span."""
+
+
+@dataclass(slots=True)
+class Mention:
+    """One memory's part in one operation. None means that the operation did not say."""
+
+    id: str
+    role: Role
+    content: Any = None
+    fingerprint: str | None = None
+    metadata: dict[str, Any] | None = None
+    store: str | None = None
+    owner: str | None = None
+    scope: str | None = None
+    tier: str | None = None
+    status: str | None = None
+    origin: str | None = None
+    source: str | None = None
+    key: str | None = None
+    derived_from: list[str] | None = None
+    importance: float | None = None
+    expires_at: int | None = None
+    never_expires: bool | None = None
+    trimmed: bool | None = None
+    masked: bool | None = None
+    rank: int | None = None
+    score: float | None = None
+    selected: bool | None = None
+    drop_reason: str | None = None
+    presence: Presence | None = None
+    message: int | None = None
+
+
+class Message(NamedTuple):
+    role: str
+    text: str
+
+
+class Relation(Word):
+    """How the source of an edge bears on its target."""
+
+    DERIVED = "derived"
+    SUMMARIZED = "summarized"
+    SUPERSEDED = "superseded"
+    EVIDENCE = "evidence"
+    SUPPORTS = "supports"
+    CONTRADICTS = "contradicts"
+    DUPLICATES = "duplicates"
+
+
+class Link(NamedTuple):
+    source: str
+    relation: Relation
+    target: str
+
+
+@dataclass(slots=True)
+class Operation:
+    """One span. Times are nanoseconds since the epoch."""
+
+    trace_id: str
+    span_id: str
+    kind: Kind
+    started: int
+    ended: int
+    process: str = ""
+    sequence: int = 0
+    turn: str | None = None
+    session: str | None = None
+    user: str | None = None
+    mentions: list[Mention] = field(default_factory=list)
+
+    name: str | None = None
+    parent_span_id: str | None = None
+    service: str | None = None
+    provider: str | None = None
+    method: str | None = None
+    store: str | None = None
+    owner: str | None = None
+    error: str | None = None
+    pending: bool | None = None
+    historical: bool | None = None
+    lower_is_better: bool | None = None
+    status: str | None = None
+    approved_by: str | None = None
+    relation: Relation | None = None
+    feedback_ok: bool | None = None
+    turn_spans: int | None = None
+    trimmed: int | None = None
+    masked: int | None = None
+    gaps: list[str] | None = None
+
+    query: str | None = None
+    input: str | None = None
+    output: str | None = None
+    reason: str | None = None
+    error_message: str | None = None
+    messages: list[Message] | None = None
+
+    @property
+    def position(self) -> Position:
+        return (self.ended, self.process, self.sequence, self.trace_id + self.span_id)
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None
+
+    @property
+    def failure(self) -> str | None:
+        """The error in words. `_OTHER` is OpenTelemetry's type for an error that has none."""
+        if self.error is None:
+            return None
+        parts = [None if self.error == "_OTHER" else self.error, self.error_message]
+        return ": ".join(filter(None, parts)) or "failed"
+
+    def having(self, *roles: Role) -> list[Mention]:
+        return [mention for mention in self.mentions if mention.role in roles]
+
+    def links(self) -> Iterator[Link]:
+        """The lineage that this operation reports."""
+        if self.failed:
+            return
+        for mention in self.mentions:
+            for parent in mention.derived_from or ():
+                yield Link(parent, Relation.DERIVED, mention.id)
+        if self.kind is Kind.SUMMARIZE:
+            yield from self._pairs(Role.SOURCE, Relation.SUMMARIZED, Role.WRITTEN)
+        elif self.kind is Kind.SUPERSEDE:
+            yield from self._pairs(Role.SUBJECT, Relation.SUPERSEDED, Role.WRITTEN, Role.SUCCESSOR)
+        elif self.kind is Kind.TRANSITION:
+            yield from self._pairs(Role.EVIDENCE, Relation.EVIDENCE, Role.SUBJECT)
+        elif self.kind is Kind.LINK and self.relation is not None:
+            yield from self._pairs(Role.SUBJECT, self.relation, Role.TARGET)
+
+    def _pairs(self, source: Role, relation: Relation, *targets: Role) -> Iterator[Link]:
+        for target in self.having(*targets):
+            for mention in self.having(source):
+                yield Link(mention.id, relation, target.id)
+
+
+@dataclass(frozen=True, slots=True)
+class TurnSummary:
+    id: str
+    session: str | None
+    user: str | None
+    input: str | None
+    output: str | None
+    started: int
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    """A session; turns that name none are grouped under None."""
+
+    session: str | None
+    turns: int
+    last_started: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """Input that could not be read. It stays in its file."""
+
+    file: str
+    line: int
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """What was recorded, and what is known to be missing from it."""
+
+    spans: int
+    turns: int
+    services: list[str]
+    lost_spans: int
+    trimmed_values: int
+    masked_secrets: int
+    gaps: dict[str, int]
+    rejected: int
+    rejections: list[Rejection]
+    """The first few."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bookmark:
+    """How far a spool file has been read. `head` notices a file that was replaced."""
+
+    file: str
+    offset: int = 0
+    line: int = 0
+    head: str = ""

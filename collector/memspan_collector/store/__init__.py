@@ -1,0 +1,1 @@
+"""Append-only storage of operations."""

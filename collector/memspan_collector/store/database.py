@@ -1,0 +1,90 @@
+"""Opens the SQLite file and brings its format up to date."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+
+from memspan_collector.errors import MemspanError
+
+APPLICATION_ID = 0x6D73706E  # "mspn"
+_BUSY_SECONDS = 60
+
+
+def migrations() -> list[str]:
+    """The numbered scripts. A store's format is the number of them that it has run."""
+    folder = resources.files("memspan_collector.store") / "migrations"
+    scripts = sorted((f for f in folder.iterdir() if f.name.endswith(".sql")), key=lambda f: f.name)
+    return [script.read_text("utf-8") for script in scripts]
+
+
+def connect(path: Path | None) -> sqlite3.Connection:
+    """Open the store at `path`, creating it if need be; None opens an empty one in memory."""
+    if path is not None and not path.exists():
+        # SQLite gives its -wal and -shm files the same mode.
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    connection = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
+    try:
+        scripts = migrations()
+        if _format(connection, path, len(scripts)) < len(scripts):
+            _use_wal(connection)
+            with transaction(connection):
+                # Read again: another process may have migrated while this one waited.
+                for script in scripts[_format(connection, path, len(scripts)) :]:
+                    for statement in _statements(script):
+                        connection.execute(statement)
+                connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version = {len(scripts)}")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+@contextlib.contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    # IMMEDIATE waits for the write lock up front; upgrading a read lock fails without waiting.
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        yield
+
+
+def _format(connection: sqlite3.Connection, path: Path | None, newest: int) -> int:
+    application, version, tables = connection.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and (application or version or tables):
+        raise MemspanError(f"{path} is a SQLite database, but not memspan's. Name another file.")
+    if version > newest:
+        raise MemspanError(
+            f"{path} was written by a newer memspan, in store format {version}; this one reads up "
+            f"to format {newest}. Upgrade memspan to open it. The file was not changed."
+        )
+    return int(version)
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for the lock that this switch needs, so wait here."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _statements(script: str) -> Iterator[str]:
+    """One at a time, because `executescript` would commit the open transaction."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
