@@ -1,0 +1,1 @@
+"""The viewer: Streamlit pages and Plotly figures over the collector's analysis."""

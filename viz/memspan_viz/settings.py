@@ -1,0 +1,4 @@
+"""How the server tells the page which data to show."""
+
+DIR_VARIABLE = "MEMSPAN_DIR"
+DB_VARIABLE = "MEMSPAN_VIEWER_DB"
