@@ -1,0 +1,43 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import memspan
+from memspan import _guard, _seen
+from recording import Recording
+
+os.environ.update(MEM0_TELEMETRY="False", LANGSMITH_TRACING="false", NO_PROXY="127.0.0.1,localhost")
+for name in [name for name in os.environ if name.startswith(("OTEL_", "MEMSPAN_", "OPENROUTER_"))]:
+    del os.environ[name]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _providers_write_to_a_temporary_folder(tmp_path_factory):
+    os.environ["MEM0_DIR"] = str(tmp_path_factory.mktemp("mem0"))
+
+
+@pytest.fixture(autouse=True)
+def swallowed():
+    """Fails a test in which the guard swallowed something. One that expects it clears this."""
+    _guard.swallowed.clear()
+    _guard._warned.clear()
+    _seen.conversations.clear()
+    yield _guard.swallowed
+    memspan.shutdown()
+    assert not _guard.swallowed, f"the guard swallowed {dict(_guard.swallowed)}"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A data folder that nothing records into yet."""
+    return Recording(tmp_path / ".memspan")
+
+
+@pytest.fixture
+def recording(folder):
+    memspan.init(folder.path)
+    return folder

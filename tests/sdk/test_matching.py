@@ -1,0 +1,208 @@
+import html
+import json
+import textwrap
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memspan._matching.candidate import Candidate
+from memspan._matching.matcher import match
+from memspan._matching.messages import Prompt
+
+ALLERGY = "Has a severe peanut allergy and always carries an adrenaline injector"
+TEXTS = [
+    ALLERGY,
+    'Calls the dog "Biscuit" & won\'t say <why>',
+    "Keeps notes in C:\\new\\table\\notes.txt",
+    "First line of the note\nSecond line\tof the note",
+    "Wohnt in der Großen Straße in München",
+    "Живёт в Санкт-Петербурге с 2019 года",
+    "Ο Οδυσσέας μένει στην Ιθάκη",
+    "İstanbul'da yaşıyor ve ılık çay içiyor",
+    "用户对花生严重过敏，随身携带肾上腺素",
+    "東京に住んでいて、毎朝緑茶を飲みます",
+    "서울에 살고 있으며 녹차를 좋아한다",
+    "يعيش في القاهرة ويحب الشاي الأخضر",
+    "दिल्ली में रहता है और चाय पसंद करता है",
+    "อาศัยอยู่ในกรุงเทพและชอบชาเขียว",
+    "Loves hiking 🥾 with the family 👨‍👩‍👧",
+]
+LAYOUTS = {
+    "bullet": lambda text: f"Known:\n- {text}\n- Something else",
+    "upper": str.upper,
+    "wrapped": lambda text: textwrap.fill(text, 12, break_long_words=" " not in text),
+    "json": lambda text: json.dumps({"memories": [text]}),
+    "json twice": lambda text: json.dumps(json.dumps([text], ensure_ascii=False)),
+    "repr": lambda text: repr([text]),
+    "ascii": ascii,
+    "xml": lambda text: f"<memory>{html.escape(text)}</memory>",
+    "numbered": lambda text: "\n".join(f"{n}. {s}" for n, s in enumerate(text.split("\n"), 1)),
+}
+
+
+def verdicts(prompt, *contents, **options):
+    candidates = [Candidate(str(n), content, None) for n, content in enumerate(contents)]
+    return [found.presence.value for found in match(Prompt(prompt), candidates, **options)]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_reformatted_text_is_whole_in_any_script(layout):
+    for text in TEXTS:
+        expected = ["whole" if other is text else "absent" for other in TEXTS]
+        assert verdicts(LAYOUTS[layout](text), *TEXTS) == expected, text
+
+
+@pytest.mark.parametrize("ending", ["", "...", "…", "\n- Likes tea a lot", '"}', " [truncated]"])
+def test_text_cut_short_is_partial_in_any_script(ending):
+    for text in TEXTS:
+        assert verdicts(f"Known: {text[: len(text) * 2 // 3]}{ending}", text) == ["partial"], text
+
+
+@pytest.mark.parametrize(
+    ("content", "prompt", "expected"),
+    [
+        (ALLERGY, "Has a severe peanut ... adrenaline injector", "partial"),
+        (ALLERGY, "…always carries an adrenaline injector\nQuestion?", "partial"),
+        (ALLERGY, "- Has a severe peanut allergy\n- And likes tea", "partial"),
+        (ALLERGY, "Has a severe peanut allergy.", "unknown"),
+        (ALLERGY, "Has a severe headache today", "absent"),
+        ("Lives in San Francisco", "Lives in San Diego", "absent"),
+        ("Lives in San Francisco", "Weather in San Francisco", "absent"),
+        ("Gate code is 4411", "Gate code is 44112", "absent"),
+        ("Likes green tea", "Dislikes green tea", "absent"),
+        ("Mostly writes C", "Mostly writes C++", "absent"),
+        ("Budget is 500€", "Budget is 500£", "absent"),
+        ("Has a dog named Biscuit", "Has a dog.", "absent"),
+        ("User preferences include a dark editor theme", "User preferences:\n- none", "unknown"),
+        ("Likes tea", "- likes tea", "whole"),
+        ("住在北京", "用户住在北京。", "whole"),
+        ("yes", "Answer yes or no", "unknown"),
+        ("Oakland", "Weather in Oakland", "unknown"),
+        ("Oakland", "Weather in Paris", "absent"),
+        ("", "anything", "unknown"),
+        ("?!", "anything?!", "unknown"),
+        (None, "anything", "unknown"),
+    ],
+)
+def test_one_memory(content, prompt, expected):
+    assert verdicts(prompt, content) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("content", "prompt", "expected"),
+    [
+        ({"text": "Lives in Oakland", "kind": "profile fact"}, "- Lives in Oakland", "whole"),
+        (
+            {"kind": "Memory", "content": {"content": "Lives in Oakland"}},
+            "Lives in Oakland",
+            "whole",
+        ),
+        ({"seat": "Prefers a window seat", "at": "2024"}, "Prefers a window seat", "whole"),
+        ({"city": "Oakland"}, "{'city': 'Oakland'}", "whole"),
+        ({"city": "Oakland"}, "Weather in Oakland", "unknown"),
+        ({"city": "Oakland", "diet": "vegetarian"}, "A vegetarian from Oakland", "whole"),
+        ({"city": "Oakland", "diet": "vegetarian"}, "From Oakland", "unknown"),
+        ({"city": "Oakland", "diet": "vegetarian"}, "From Paris", "absent"),
+        ({"text": ALLERGY}, json.dumps({"text": ALLERGY})[:50], "partial"),
+    ],
+)
+def test_json_content(content, prompt, expected):
+    assert verdicts(prompt, content) == [expected]
+
+
+def test_a_field_shared_with_a_loaded_memory_is_no_sign_of_another():
+    pizza, sushi = ({"food": food, "type": "preference"} for food in ("pizza", "sushi"))
+    assert verdicts(json.dumps(pizza), pizza, sushi) == ["whole", "absent"]
+
+
+def test_a_memory_inside_a_longer_one_is_unknown_unless_it_also_stands_alone():
+    short, long = "Prefers green tea", "Prefers green tea in the morning"
+    assert verdicts(f"- {long}", short, long) == ["unknown", "whole"]
+    assert verdicts(f"- {long}\n- {short}", short, long) == ["whole", "whole"]
+    assert verdicts(f"- {short}", short, long) == ["whole", "absent"]
+
+
+def test_twins_need_a_copy_each():
+    assert verdicts(ALLERGY, ALLERGY, ALLERGY) == ["unknown", "unknown"]
+    assert verdicts(f"{ALLERGY}\n{ALLERGY}", ALLERGY, ALLERGY) == ["whole", "whole"]
+
+
+def test_a_shared_beginning_belongs_to_the_memory_that_goes_on():
+    east, west = (
+        f"The release pipeline for the billing service deploys to {c}" for c in ("east", "west")
+    )
+    assert verdicts(east, east, west) == ["whole", "absent"]
+    assert verdicts(east[:40], east, west) == ["unknown", "unknown"]
+
+
+def test_the_users_own_words_are_no_load():
+    said = "I prefer green tea"
+    question = {"role": "user", "content": f"Like I said, {said}."}
+    options = {"question": question["content"]}
+    assert verdicts([question], said, **options) == ["unknown"]
+    assert verdicts([{"role": "system", "content": said}, question], said, **options) == ["whole"]
+    assert verdicts(f"Known: {said}\nUser: {said}", said, question=said) == ["whole"]
+
+
+def test_a_memory_longer_than_the_matched_length():
+    text = " ".join(f"word{n}" for n in range(20_000))
+    assert verdicts(text, text) == ["whole"]
+    assert verdicts(text[:100_000], text) == ["partial"]
+    assert verdicts(text[:500], text) == ["partial"]
+    assert verdicts("nothing of the kind", text) == ["absent"]
+
+
+def test_an_excerpt_from_the_middle_is_unknown():
+    text = " ".join(f"word{n}" for n in range(100))
+    assert verdicts(f"Found: {text[200:400]} and so on", text) == ["unknown"]
+
+
+class ChatMessage:
+    type = "system"
+    content = ALLERGY
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        {"role": "system", "content": ALLERGY},
+        {
+            "role": "user",
+            "content": [{"type": "image_url", "image_url": {}}, {"type": "text", "text": ALLERGY}],
+        },
+        {
+            "role": "user",
+            "content": [{"type": "text", "text": part} for part in ALLERGY.split(" and")[:1]]
+            + [f"and{ALLERGY.split(' and')[1]}"],
+        },
+        {"role": "user", "content": [{"type": "tool_result", "content": [{"text": ALLERGY}]}]},
+        {"role": "tool", "content": {"text": "found", "results": [{"memory": ALLERGY}]}},
+        {"role": "user", "parts": [{"function_response": {"response": {"facts": [ALLERGY]}}}]},
+        {"role": "user", "parts": [{"type": "text", "content": ALLERGY}]},
+        {"type": "function_call_output", "output": json.dumps([ALLERGY])},
+        ("system", ALLERGY),
+        ChatMessage(),
+    ],
+)
+def test_the_message_that_holds_it_is_named(holder):
+    prompt = Prompt([{"role": "assistant", "content": None, "tool_calls": []}, holder, "Snack?"])
+    (found,) = match(prompt, [Candidate("a", ALLERGY, None)])
+    assert (found.presence, found.message, prompt.complete) == ("whole", 1, True)
+
+
+def test_a_whole_request_includes_its_system_text():
+    assert verdicts(
+        {"system": ALLERGY, "messages": [{"role": "user", "content": "Hi"}]}, ALLERGY
+    ) == ["whole"]
+
+
+def test_an_iterator_is_not_consumed_and_proves_nothing_absent():
+    messages = iter([{"role": "user", "content": "Hi"}])
+    assert verdicts(messages, ALLERGY) == ["unknown"]
+    assert next(messages)["content"] == "Hi"
+
+
+@given(st.text(), st.text(), st.text())
+def test_text_that_is_there_word_for_word_is_never_absent(before, text, after):
+    assert verdicts(f"{before}\n{text}\n{after}", text) != ["absent"]
