@@ -31,6 +31,8 @@ class Activation:
     frame_id: int | None = None
     consumer: int | None = None
     open: bool = True
+    astray: bool = False
+    """Closed in another context, so the one that it was opened in still lists it."""
 
 
 _entered: ContextVar[tuple[Activation, ...]] = ContextVar("memspan_turns", default=())
@@ -51,6 +53,7 @@ def activate(turn: Turn, caller: FrameType | None = None) -> Activation:
 
 def deactivate(activation: Activation) -> None:
     activation.open = False
+    activation.astray = activation not in _entered.get()
     if activation.frame_id is not None:
         in_frame = _in_generators[activation.frame_id]
         in_frame.remove(activation)
@@ -69,13 +72,13 @@ def _current() -> Activation | None:
     entered = _entered.get()
     # A closed one still counts: a task that a turn started stays its task after the turn ends.
     plain = next((a for a in reversed(entered) if a.frame_id is None), None)
-    if not _in_generators:
+    if not _in_generators and (not entered or entered[-1] is plain):
         return plain
     generator = _generator_on_stack()
     if generator is None:
         # In a task or thread that one of these generators may have started.
         here = _running_now()
-        parents = [a for a in entered if a.frame_id and a.open and a.consumer != here]
+        parents = [a for a in entered if a.frame_id and not a.astray and a.consumer != here]
         parents = [a for a in parents if not any(_inside(other, a) for other in parents)]
         if len(parents) > 1:
             return plain if plain is not None and entered[-1] is plain else None

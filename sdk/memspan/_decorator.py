@@ -11,6 +11,7 @@ from uuid import UUID
 
 from memspan import _context
 from memspan._guard import Guard
+from memspan._matching.messages import spoken_text
 
 if TYPE_CHECKING:
     from memspan._turn import Turn
@@ -22,13 +23,16 @@ _USER_ARGUMENTS = ("user", "user_id")
 
 
 def is_function(value: object) -> TypeGuard[Callable[..., Any]]:
-    return inspect.isroutine(value) or isinstance(value, functools.partial)
+    return inspect.isroutine(value) or isinstance(value, functools.partial | classmethod)
 
 
 def decorate(
     function: Function, make_turn: type[Turn], input: object, session: object, user: object
 ) -> Function:
     """What the decorator was not given is read from each call's arguments."""
+    if isinstance(function, staticmethod | classmethod):
+        inner = decorate(function.__func__, make_turn, input, session, user)
+        return cast(Function, type(function)(inner))
     signature = inspect.signature(function)
 
     def new_turn(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Turn:
@@ -39,16 +43,21 @@ def decorate(
         return make_turn(*(f if g is None else g for g, f in zip(given, found, strict=True)))
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with new_turn(args, kwargs) as turn:
-            result = function(*args, **kwargs)
-            _answer_with(turn, [result])
-            return result
+        with contextlib.ExitStack() as ending:
+            stream = ending.enter_context(_Stream(new_turn(args, kwargs)))
+            with stream.step():
+                result = function(*args, **kwargs)
+            if inspect.iscoroutine(result):  # a plain wrapper around an `async def`
+                return finish(result, stream, ending.pop_all())
+            return stream.keep(result)
+
+    async def finish(coroutine: Any, stream: _Stream, ending: contextlib.ExitStack) -> Any:
+        with ending, stream.step():
+            return stream.keep(await coroutine)
 
     async def await_call(*args: Any, **kwargs: Any) -> Any:
-        with new_turn(args, kwargs) as turn:
-            result = await function(*args, **kwargs)
-            _answer_with(turn, [result])
-            return result
+        with _Stream(new_turn(args, kwargs)) as stream, stream.step():
+            return stream.keep(await function(*args, **kwargs))
 
     def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         generator = function(*args, **kwargs)
@@ -91,18 +100,19 @@ def decorate(
 
 
 class _Stream:
-    """A generator's turn, which is current only while the generator runs."""
+    """A call's turn, which is current only while the call's own code runs."""
 
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
-        self._chunks: list[object] = []
+        self._chunks: list[str] = []
 
     def __enter__(self) -> _Stream:
         self._turn._begin()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _answer_with(self._turn, self._chunks)
+        if self._chunks and self._turn._output is None:
+            self._turn.answer("".join(self._chunks))
         self._turn._end(error)
 
     @contextlib.contextmanager
@@ -119,12 +129,6 @@ class _Stream:
         return item
 
 
-def _answer_with(turn: Turn, results: list[object]) -> None:
-    texts = [result for result in results if isinstance(result, str)]
-    if texts and turn._output is None:
-        turn.answer("".join(texts))
-
-
 def _from_arguments(
     signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[object, object, object]:
@@ -139,6 +143,12 @@ def _from_arguments(
         ids = (named.get(name) for name in names)
         return next((id_ for id_ in ids if isinstance(id_, str | int | UUID)), None)
 
-    others = (v for name, v in named.items() if name not in _SESSION_ARGUMENTS + _USER_ARGUMENTS)
-    said = next((value for value in others if isinstance(value, str)), None)
-    return said, first_id(_SESSION_ARGUMENTS), first_id(_USER_ARGUMENTS)
+    # Only the first: a later string is as likely to be a model's name or a token.
+    skipped = ("self", "cls", *_SESSION_ARGUMENTS, *_USER_ARGUMENTS)
+    first = next((value for name, value in named.items() if name not in skipped), None)
+    said = spoken_text(first)
+    return (
+        said if isinstance(said, str) else None,
+        first_id(_SESSION_ARGUMENTS),
+        first_id(_USER_ARGUMENTS),
+    )

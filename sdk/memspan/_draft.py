@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from datetime import date, datetime, time, timezone
-from enum import Enum
-from types import TracebackType
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from memspan import conventions as names
+from memspan._capture import MAX_LABEL, MAX_MESSAGE, MAX_VALUE, Capture, bounded_id
 from memspan._guard import Guard, warn_once
 from memspan._matching.candidate import Candidate
 from memspan._record import Record
 from memspan._seen import Seen, UnclearReference
-from memspan._snapshot import Snapshot, printed
+from memspan._snapshot import printed
+from memspan._times import utc_text
 from memspan.conventions import Kind, Role
 
 if TYPE_CHECKING:
@@ -24,13 +25,6 @@ if TYPE_CHECKING:
 
     from memspan._recorder import Recorder
     from memspan._turn import Turn
-
-# Limits, in characters.
-MAX_VALUE = 32_768
-MAX_MESSAGE = 262_144
-MAX_SPAN_CONTENT = 1_000_000
-MAX_LABEL = 1_024
-_LAST_WORDS = 256
 
 MAX_RECORDS = 10_000
 
@@ -64,9 +58,7 @@ class Draft:
         self._records: list[dict[str, Any]] = []
         self._contents: list[dict[str, Any]] = []
         self._gaps: dict[str, None] = {}
-        self._room = MAX_SPAN_CONTENT
-        self._trimmed = 0
-        self._masked = 0
+        self._capture = Capture()
 
     def __enter__(self) -> Draft:
         return self
@@ -90,7 +82,7 @@ class Draft:
 
     def set(self, name: str, value: object) -> None:
         if value is not None:
-            self._attributes[name] = self._label(value)
+            self._attributes[name] = self._capture.label(value)
 
     def set_number(self, name: str, value: int) -> None:
         """A count, or a yes or no."""
@@ -102,14 +94,16 @@ class Draft:
 
     def set_text(self, name: str, value: object) -> None:
         if value is not None and self._recorder.capture_content:
-            self._attributes[name] = self._capture(value, MAX_VALUE).text()
+            self._attributes[name] = self._capture.value(value, MAX_VALUE).text()
 
     def set_messages(self, messages: Iterable[tuple[str, str]]) -> None:
         if self._recorder.capture_content:
             captured = [
                 {
-                    "role": self._label(role),
-                    "parts": [{"type": "text", "content": self._capture(text, MAX_MESSAGE).value}],
+                    "role": self._capture.label(role),
+                    "parts": [
+                        {"type": "text", "content": self._capture.value(text, MAX_MESSAGE).value}
+                    ],
                 }
                 for role, text in messages
             ]
@@ -119,22 +113,32 @@ class Draft:
         if reasons and self._recorder.capture_content:
             self._attributes[names.DROP_REASONS] = _json(
                 {
-                    self._id(id_): self._capture(reason, MAX_LABEL).text()
+                    bounded_id(id_): self._capture.value(reason, MAX_LABEL).text()
                     for id_, reason in reasons.items()
                     if reason is not None
                 }
             )
 
+    def each(self, given: Any) -> Iterable[Any]:
+        """An argument's memories. A string, a dict or a hit object is one."""
+        if isinstance(given, Iterator) and _caller_holds(given):
+            self.gap("reading an iterator would take its items from your code; pass a list")
+            return []
+        is_one = isinstance(given, str | bytes | Mapping) or hasattr(given, "id")
+        return (
+            []
+            if given is None
+            else given
+            if isinstance(given, Iterable) and not is_one
+            else [given]
+        )
+
     def resolve(self, references: Any) -> list[str]:
         """The ids that one reference, or several, stand for."""
         if isinstance(references, Mapping) and isinstance(references.get("results"), list):
             references = references["results"]
-        elif references is None:
-            references = []
-        elif not is_collection(references):
-            references = [references]
         ids = []
-        for reference in references:
+        for reference in self.each(references):
             try:
                 ids.append(self._seen.resolve(reference))
             except UnclearReference as unclear:
@@ -152,10 +156,16 @@ class Draft:
         if len(self._records) >= MAX_RECORDS:
             self.gap(f"only the first {MAX_RECORDS:,} memories of the operation were recorded")
             return None
-        entry = {"id": self._id(id_), "role": role.value}
+        entry = {"id": bounded_id(id_), "role": role.value}
         self._records.append(entry)
         _update_known(entry, facts)
         return entry
+
+    def introduce(self, record: Record) -> str:
+        """Take the record's id as it stands, even if it is also some provider's own id."""
+        id_ = str.__str__(record.id) if isinstance(record.id, str) else printed(record.id)
+        self._seen.note_names(id_, None, None)
+        return id_
 
     def describe(
         self,
@@ -170,7 +180,7 @@ class Draft:
         if record.id is None or record.id == "":
             self.gap("a Record has no id")
             return
-        id_ = str.__str__(record.id) if isinstance(record.id, str) else printed(record.id)
+        id_ = self.introduce(record)
         entry = self.mention(role, id_, **facts)
         if entry is None:
             return
@@ -187,7 +197,7 @@ class Draft:
 
     def _fields(self, record: Record) -> dict[str, object]:
         fields: dict[str, object] = {
-            name: self._label(value)
+            name: self._capture.label(value)
             for name in names.LABEL_FIELDS
             if (value := getattr(record, name)) is not None
         }
@@ -195,16 +205,14 @@ class Draft:
         fields["importance"] = self._number("importance", record.importance)
         fields["expires_at"] = self._expiry(record.expires_at)
         if record.derived_from is not None:
-            fields["derived_from"] = [self._id(id_) for id_ in self.resolve(record.derived_from)]
+            fields["derived_from"] = [bounded_id(id_) for id_ in self.resolve(record.derived_from)]
         return fields
 
     def _describe_content(self, entry: dict[str, Any], record: Record) -> None:
-        full = self._room <= 0
+        full = self._capture.is_full
         content = {"id": entry["id"], "content": None}
         if record.content is not None:
-            # Never cut to fit the span: one text must always get the same fingerprint.
-            snapshot = Snapshot(record.content, MAX_VALUE)
-            self._count(snapshot, MAX_VALUE)
+            snapshot = self._capture.content(record.content)
             content["content"] = snapshot.value
             entry["fingerprint"] = snapshot.fingerprint()
             _update_known(
@@ -213,39 +221,14 @@ class Draft:
         if not self._recorder.capture_content or record.content is record.metadata is None:
             return
         if full:
-            self._trimmed += "trimmed" not in entry
+            self._capture.trimmed += "trimmed" not in entry
             return
         if record.metadata is not None:
-            metadata = self._capture(record.metadata, MAX_VALUE).value
+            metadata = self._capture.value(record.metadata, MAX_VALUE).value
             content["metadata"] = metadata if isinstance(metadata, dict) else {"value": metadata}
         _update_known(content, {"score": entry.get("score")})
         entry["content_index"] = len(self._contents)
         self._contents.append(content)
-
-    def _capture(self, value: object, limit: int) -> Snapshot:
-        # Even a full span has room for the start of an error or a reason.
-        budget = min(limit, max(self._room, _LAST_WORDS))
-        return self._count(Snapshot(value, budget), budget)
-
-    def _count(self, snapshot: Snapshot, budget: int) -> Snapshot:
-        self._room -= budget - snapshot.left
-        self._trimmed += snapshot.trimmed
-        self._masked += snapshot.masked
-        return snapshot
-
-    def _label(self, value: object) -> str:
-        if not isinstance(value, str | Enum):
-            value = printed(value)
-        return self._count(Snapshot(value, MAX_LABEL), MAX_LABEL).text()
-
-    def _id(self, id_: str) -> str:
-        """Ids are never masked, and a shortened one keeps a hash: two must not become one."""
-        if len(id_) <= MAX_LABEL and id_.isascii():
-            return id_
-        snapshot = Snapshot(id_, MAX_LABEL, mask=False)
-        if snapshot.value == id_:
-            return id_
-        return f"{snapshot.value}~{Snapshot(ascii(id_), 0, mask=False).fingerprint()}"
 
     def _number(self, name: str, value: Any) -> float | None:
         if value is None:
@@ -258,18 +241,11 @@ class Draft:
         self.gap(f"a memory's {name} is not a finite number, and was left out")
         return None
 
-    def _expiry(self, value: Any) -> str | None:
-        if value is None:
-            return None
-        try:
-            if isinstance(value, str):
-                value = datetime.fromisoformat(value.strip().replace("Z", "+00:00"))
-            if isinstance(value, date) and not isinstance(value, datetime):
-                value = datetime.combine(value, time())
-            return str(value.astimezone(timezone.utc).isoformat())
-        except (AttributeError, ValueError, OverflowError, OSError):
+    def _expiry(self, value: object) -> str | None:
+        text = utc_text(value)
+        if text is None and value is not None:
             self.gap("a memory's expires_at is not a datetime or ISO 8601, and was left out")
-            return None
+        return text
 
     def _send(self) -> None:
         attributes, turn = self._attributes, self._turn
@@ -289,8 +265,8 @@ class Draft:
             attributes[names.TURN_ID] = turn.id
             for name, value in ((names.SESSION, turn.session), (names.USER, turn.user)):
                 if value is not None:
-                    attributes[name] = self._id(printed(value))
-        losses = {names.TRIMMED: self._trimmed, names.MASKED: self._masked}
+                    attributes[name] = bounded_id(printed(value))
+        losses = {names.TRIMMED: self._capture.trimmed, names.MASKED: self._capture.masked}
         attributes.update({name: count for name, count in losses.items() if count})
         if self._gaps:
             attributes[names.GAPS] = list(self._gaps)
@@ -313,10 +289,13 @@ class Draft:
             self._attributes.setdefault(names.STORE_ID, stores.pop())
 
 
-def is_collection(value: object) -> bool:
-    """Whether an argument is several memories. A string, a dict or a pydantic hit is one."""
-    one = isinstance(value, str | bytes | Mapping) or hasattr(value, "id")
-    return isinstance(value, Iterable) and not one
+def _caller_holds(iterator: object) -> bool:
+    """Whether the code that called the verb has a name for it, and so may want it afterwards."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_globals.get("__package__") == "memspan":
+        frame = frame.f_back
+    variables = [] if frame is None else [*frame.f_locals.values(), *frame.f_globals.values()]
+    return any(value is iterator for value in variables)
 
 
 def _update_known(entry: dict[str, Any], facts: Mapping[str, object]) -> None:

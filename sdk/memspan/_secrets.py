@@ -2,7 +2,7 @@
 
 import re
 
-MASK = "[secret]"
+from memspan.conventions import MASK
 
 _NAMES = (
     r"pass(?:word|wd|phrase)|api[ _-]?key|secret[ _-]?(?:access[ _-]?)?key|private[ _-]?key"
@@ -33,9 +33,10 @@ _PATTERNS = [
         (("://",), r"(?P<kept>://[^\s:/@]{0,100}:)[^\s/@]{1,200}(?=@)"),
         (
             ("pass", "key", "secret", "token"),
-            # After "is", only a value with a digit or symbol: "password is expired" is prose.
+            # "The password is expired" and "API key: rotated every month" are prose.
             rf"(?i)(?P<kept>(?:{_NAMES})(?:[\"']?[ \t]{{0,3}}[:=][ \t]{{0,3}}[\"']?"
-            r"| is [\"']?(?=[^\s\"']{0,200}[\d@#$%^&*])))(?!\[secret\])[^\s\"']{5,}[^\s\"',.;]",
+            r"| is [\"']?(?=[!-~]{0,200}[\d@#$%^&*])))(?!\[secret\]|(?<= )[a-z]+ [a-z])"
+            r"[!#-&(-~]{5,}(?<![,.;])",
         ),
     ]
 ]

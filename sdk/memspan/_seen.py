@@ -120,19 +120,24 @@ class Seen:
             raise UnclearReference("an id fits memories in several namespaces; pass the hit itself")
         return next(iter(ids))
 
-    def candidates(self) -> tuple[list[Candidate], list[Candidate]]:
-        """What a prompt may hold: this turn's hits and loads, and earlier turns' hits."""
+    def candidates(self) -> tuple[list[Candidate], list[Candidate], list[Candidate]]:
+        """What a prompt may hold: this turn's hits and loads, earlier hits, and other writes."""
         with conversations.lock:
             past = conversations.get(self._conversation)
             earlier, written = dict(past.retrieved), {**past.written, **self._written}
         own = dict(self._retrieved)
         retrieved = {id_ for id_, _ in own}
-        for id_ in list(self._loaded):
-            if id_ not in retrieved:
-                hits = [candidate for candidate in earlier.values() if candidate.id == id_]
-                if candidate := written.get(id_) or (hits[-1] if hits else None):
-                    own[id_, candidate.fingerprint] = candidate
-        return list(own.values()), [c for version, c in earlier.items() if version not in own]
+        latest = {candidate.id: candidate for candidate in earlier.values()} | written
+        for id_ in [*retrieved, *self._loaded]:
+            # A hit that the turn then rewrote may reach the prompt in either version.
+            if candidate := (self._written if id_ in retrieved else latest).get(id_):
+                own.setdefault((id_, candidate.fingerprint), candidate)
+        sought = own.keys() | earlier.keys()
+        return (
+            list(own.values()),
+            [candidate for version, candidate in earlier.items() if version not in own],
+            [c for c in written.values() if (c.id, c.fingerprint) not in sought],
+        )
 
     def _remember(self, table: str, name: Hashable, item: Candidate | None) -> None:
         if self._conversation is not None:

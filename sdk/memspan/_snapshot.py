@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 
 from memspan import _secrets
+from memspan.conventions import MASK
 
 MAX_DEPTH = 32
 # What a number, a container or a list item costs of the budget, in characters.
@@ -122,7 +123,7 @@ class Snapshot:
             name = self._string(key if isinstance(key, str) else printed(key))
             if self._mask and isinstance(item, str) and item and _secrets.names_a_secret(name):
                 self.masked += 1
-                copy[name] = _secrets.MASK
+                copy[name] = MASK
             else:
                 copy[name] = self._copy(item)
         return copy

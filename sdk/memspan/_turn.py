@@ -83,6 +83,14 @@ class Turn(Verbs):
         """As a decorator: each call of `function` is a new turn."""
         return _decorator.decorate(function, Turn, self._input, self.session, self.user)
 
+    def __deepcopy__(self, memo: object) -> Turn:
+        """Frameworks copy their state, and a turn kept there must stay the same turn."""
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """In another process it records under the same id, but has seen none of the hits."""
+        return Turn, (None, self.session, self.user), {"id": self.id}
+
     def _turn(self) -> Turn:
         return self
 
@@ -132,10 +140,8 @@ class Turn(Verbs):
 
     def _check_prompt(self, draft: Draft, prompt: Prompt) -> None:
         question = self._input if isinstance(self._input, str) else None
-        own, earlier = self._seen.candidates()
-        for found in match(
-            prompt, own, earlier, question=question, was_spoken=self._seen.was_spoken
-        ):
+        sought = self._seen.candidates()
+        for found in match(prompt, *sought, question=question, was_spoken=self._seen.was_spoken):
             draft.mention(
                 Role.CHECKED,
                 found.candidate.id,

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from memspan import _active, _context
 from memspan import conventions as names
-from memspan._draft import Draft, Error, is_collection
+from memspan._draft import Draft, Error
 from memspan._guard import Guard
 from memspan._record import Record
 from memspan.conventions import Kind, Role
@@ -173,21 +173,22 @@ def _write(draft: Draft, value: object) -> None:
 
 
 def _describe_hits(draft: Draft, hits: Any, selected: Any, dropped: Any) -> None:
+    ranked = []
+    for rank, hit in enumerate(draft.each(hits), 1):
+        if isinstance(hit, str):
+            ranked += [(rank, id_, Record(id_)) for id_ in draft.resolve(hit)]
+        elif record := _as_record(draft, hit):
+            ranked.append((rank, draft.introduce(record), record))
     kept = None if selected is None else set(draft.resolve(selected))
+    if isinstance(selected, Iterator) and not kept:
+        kept = None  # it may have been left unread
     if not isinstance(dropped, Mapping):
         dropped = dict.fromkeys(draft.resolve(dropped))
     reasons = {id_: reason for key, reason in dropped.items() for id_ in draft.resolve(key)}
     draft.set_drop_reasons(reasons)
-    if hits is None:
-        return
-    for rank, hit in enumerate(hits if is_collection(hits) else [hits], 1):
-        record = Record(hit) if isinstance(hit, str) else _as_record(draft, hit)
-        if record is None:
-            continue
-        for id_ in draft.resolve(record):
-            chosen = False if id_ in reasons else None if kept is None else id_ in kept
-            described = record if id_ == record.id else dataclasses.replace(record, id=id_)
-            draft.describe(Role.HIT, described, rank=rank, selected=chosen)
+    for rank, id_, record in ranked:
+        chosen = False if id_ in reasons else None if kept is None else id_ in kept
+        draft.describe(Role.HIT, record, rank=rank, selected=chosen)
 
 
 _ambient = Verbs()

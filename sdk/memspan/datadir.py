@@ -11,7 +11,9 @@ _OWN_NAMES = (SPOOL, DATABASE, ".gitignore")
 
 def locate(chosen: str | os.PathLike[str] | None = None) -> Path:
     """The data folder as an absolute path, so that a later `chdir` does not move it."""
-    return Path(chosen or os.environ.get("MEMSPAN_DIR") or ".memspan").expanduser().absolute()
+    return Path(
+        os.path.expanduser(chosen or os.environ.get("MEMSPAN_DIR") or ".memspan")
+    ).absolute()
 
 
 def prepare(folder: Path) -> None:
@@ -24,6 +26,9 @@ def prepare(folder: Path) -> None:
     if ours:
         with contextlib.suppress(PermissionError):  # a mounted volume may have another owner
             folder.chmod(0o700)
-    with contextlib.suppress(FileExistsError), open(folder / ".gitignore", "x") as ignore:
-        ignore.write("*\n" if ours else f"/{SPOOL}/\n/{DATABASE}*\n")
+    patterns = b"*\n" if ours else f"/{SPOOL}/\n/{DATABASE}*\n".encode()
+    with open(folder / ".gitignore", "a+b") as ignore:
+        ignore.seek(0)
+        if patterns not in (present := ignore.read()):
+            ignore.write(b"\n" + patterns if present else patterns)
     (folder / SPOOL).mkdir(mode=0o700, exist_ok=True)

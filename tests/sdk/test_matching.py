@@ -206,3 +206,89 @@ def test_an_iterator_is_not_consumed_and_proves_nothing_absent():
 @given(st.text(), st.text(), st.text())
 def test_text_that_is_there_word_for_word_is_never_absent(before, text, after):
     assert verdicts(f"{before}\n{text}\n{after}", text) != ["absent"]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        [{"role": "tool", "content": [{"id": "1", "memory": ALLERGY, "role": "user"}]}],
+        {"contents": "q", "config": {"system_instruction": ALLERGY}},
+        {"contents": "q", "systemInstruction": {"parts": [{"text": ALLERGY}]}},
+        {"input": "q", "context": ALLERGY},
+        {"messages": ["q"], "documents": [{"data": ALLERGY}]},
+        [{"role": "SYSTEM", "message": ALLERGY}],
+        [{"role": "user", "content": [{"type": "user_profile", "memory": ALLERGY}]}],
+        [{"role": "user", "content": [{"type": "file", "source_type": "text", "data": ALLERGY}]}],
+        [[ALLERGY, "ok"]],
+    ],
+)
+def test_no_field_of_a_prompt_is_passed_over(prompt):
+    assert verdicts(prompt, ALLERGY) == ["whole"]
+
+
+def test_a_requests_key_and_its_images_are_not_recorded():
+    image = {"type": "image", "source": {"type": "base64", "data": "AAAA"}}
+    request = {"api_key": "k", "model": "m", "messages": [{"role": "user", "content": [image]}]}
+    assert Prompt(request).messages == [("user", "[image]")]
+
+
+SAID = "I live in Oakland"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "options"),
+    [
+        (f"Memories: none\nHuman: {SAID}\nAI: Noted.", {"was_spoken": SAID.__eq__}),
+        ([("user", f"[10:01] {SAID}"), ("user", "Where?")], {"was_spoken": SAID.__eq__}),
+        ([("user", SAID), ("assistant", "Noted."), ("user", "Where?")], {}),
+        (
+            [("system", f"Asked: {SAID} now?"), ("user", f"{SAID} now?")],
+            {"question": f"{SAID} now?"},
+        ),
+        (
+            [
+                {
+                    "role": "assistant",
+                    "tool_calls": [{"function": {"arguments": f'{{"q": "{SAID}"}}'}}],
+                }
+            ],
+            {},
+        ),
+    ],
+)
+def test_words_that_were_only_said_are_unknown(prompt, options):
+    assert verdicts(prompt, SAID, **options) == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    ("content", "prompt", "expected"),
+    [
+        ("用户对花生和贝类过敏，随身携带肾上腺素笔", "- 用户对花生和...", "partial"),
+        ("User is allergic to peanuts and shellfish", "User is allergic to. Answer.", "unknown"),
+        ("Likes green tea", "Likes green teaLives in Oakland", "unknown"),
+        ("Lives in Oakland", "Likes green teaLives in Oakland", "unknown"),
+        ("Works at AT&amp;T in Dallas", "Works at AT&amp;amp;T in Dallas", "whole"),
+        ("Monthly budget is $5", "Monthly budget is $5,000", "absent"),
+        ("Project uses Python 3", "Project uses Python 3.12", "absent"),
+        ("The balance is -500 dollars", "The balance is 500 dollars", "absent"),
+        ("Allergic to peanuts", "Is not allergic to peanuts", "unknown"),
+        ("Allergic to peanuts", "Ready or not\nAllergic to peanuts", "whole"),
+        ("喜欢吃辣的食物", "用户不喜欢吃辣的食物", "unknown"),
+        (
+            "The user is allergic to penicillin",
+            "If the user is allergic (see chart), warn",
+            "unknown",
+        ),
+        ("Favourite programming language: Rust", "Favourite programming language:\n", "unknown"),
+        ({"title": "Peanut allergy", "content": ALLERGY}, "- Peanut allergy", "unknown"),
+    ],
+)
+def test_near_misses(content, prompt, expected):
+    assert verdicts(prompt, content) == [expected]
+
+
+def test_fields_scattered_over_other_memories_are_no_load():
+    triples = [
+        {"s": s, "p": "calls", "o": o} for s, o in (("api", "auth"), ("auth", "db"), ("api", "db"))
+    ]
+    assert verdicts("api calls auth\nauth calls db", *triples) == ["whole", "whole", "absent"]

@@ -215,7 +215,7 @@ def test_a_read_only_disk_leaves_the_agent_running(folder, swallowed, caplog, mo
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 
     with monkeypatch.context() as patch, caplog.at_level(logging.WARNING):
-        patch.setattr(os, "mkdir", refuse)
+        patch.setattr("pathlib.Path.mkdir", refuse)
         memspan.init(folder.path)
         with memspan.turn("q"):
             memspan.store(Record("a"))
@@ -320,3 +320,21 @@ def test_a_fork_inside_a_turn_keeps_both_sides_in_it(folder):
     (turn,) = folder.turns()
     assert list(folder.rows(turn["id"])) == ["child", "parent"]
     assert (folder.doctor()["spans"], folder.doctor()["lost_spans"]) == (5, 0)
+
+
+def test_a_verb_reads_an_iterator_only_if_the_caller_cannot_want_it_back(recording):
+    ids = iter(["a"])
+    with memspan.turn("q") as turn:
+        turn.retrieve("q", (Record(id_) for id_ in "ab"))
+        turn.load(ids)
+    assert list(ids) == ["a"]
+    assert recording.column(turn, "loaded") == {"a": None, "b": None}
+    assert "pass a list" in recording.show(turn)["notes"][0]
+
+
+def test_an_existing_gitignore_is_kept_and_extended(tmp_path):
+    (tmp_path / ".gitignore").write_text("*.pyc")
+    (tmp_path / "app.py").touch()
+    memspan.init(tmp_path)
+    memspan.store(Record("a"))
+    assert (tmp_path / ".gitignore").read_text() == "*.pyc\n/spool/\n/memspan.db*\n"

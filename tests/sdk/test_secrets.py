@@ -18,6 +18,7 @@ TAIL = "A1b2C3d4" * 5
         ("postgres://app:hunter2@db/main", "postgres://app:[secret]@db/main"),
         ("My password is hunter2!x, remember it", "My password is [secret], remember it"),
         ('{"api_key": "abcdef123"}', '{"api_key": "[secret]"}'),
+        ("password:abc123456，用户住在上海", "password:[secret]，用户住在上海"),
         (f"-----BEGIN RSA PRIVATE KEY-----\n{TAIL}", "[secret]"),
     ],
 )
@@ -30,6 +31,7 @@ def test_credentials_are_masked(text, masked):
     [
         "My password is expired",
         "Gate code is 4411",
+        "The api key: rotated every month",
         "A task-oriented, risk-averse-and-very-careful planner",
         "The bearer of international responsibilities",
         "See https://example.com:8080/a@b",

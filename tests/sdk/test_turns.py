@@ -1,7 +1,10 @@
 import asyncio
 import contextlib
 import contextvars
+import copy
+import functools
 import inspect
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -257,3 +260,69 @@ def test_a_decorated_generator_keeps_its_protocol_and_its_chunks_are_the_answer(
         next(generator)
     assert stop.value.value == 42
     assert recording.turns()[0]["output"] == "Hello!"
+
+
+def test_a_save_that_a_stream_leaves_running_belongs_to_its_turn(recording):
+    tasks = []
+
+    async def save():
+        await asyncio.sleep(0)
+        note("saved")
+
+    async def stream():
+        async with memspan.turn("stream"):
+            yield
+            tasks.append(asyncio.create_task(save()))
+
+    async def main():
+        async with memspan.turn("consumer"):
+            async for _ in stream():
+                pass
+            await tasks[0]
+            await asyncio.to_thread(note, "afterwards")
+
+    asyncio.run(main())
+    assert notes_by_question(recording) == {"consumer": ["afterwards"], "stream": ["saved"]}
+
+
+def test_the_decorator_takes_only_the_first_argument_as_the_question(recording):
+    @memspan.turn
+    def chat(request, model="some-model"):
+        pass
+
+    chat([{"role": "user", "content": "Hello"}])
+    chat(object())
+    assert [turn["input"] for turn in recording.turns()] == ["Hello", None]
+
+
+def test_the_decorator_over_other_decorators(recording):
+    def plain_wrapper(function):
+        return functools.wraps(function)(lambda *args: function(*args))
+
+    class Bot:
+        @memspan.turn
+        @staticmethod
+        def static(question):
+            note(question)
+
+        @memspan.turn
+        @classmethod
+        def of_class(cls, question):
+            note(question)
+
+        @memspan.turn
+        @plain_wrapper
+        async def wrapped(self, question):
+            note(question)
+
+    Bot().static("a")
+    Bot().of_class("b")
+    asyncio.run(Bot().wrapped("c"))
+    assert notes_by_question(recording) == {name: [name] for name in "abc"}
+
+
+def test_a_turn_can_be_copied_and_pickled(recording):
+    with memspan.turn("q") as turn:
+        assert copy.deepcopy({"turn": turn})["turn"] is turn
+        pickle.loads(pickle.dumps(turn)).retrieve("q", [Record("elsewhere")])
+    assert notes_by_question(recording) == {"q": ["elsewhere"]}

@@ -9,15 +9,12 @@ from typing import Any
 
 from memspan._matching.folding import Folded, is_wide
 from memspan._snapshot import Snapshot
+from memspan.conventions import TEXT_FIELDS
 
 # A longer memory is recognised by this much of its beginning, and by its ending.
 MAX_MATCHED = 65_536
 _ENDING = 256
 _MAX_PARTS = 200
-# Fields that hold a JSON memory's text. Apps put these in the prompt and leave the rest out.
-_TEXT_FIELDS = frozenset(
-    ["text", "content", "memory", "fact", "summary", "data", "body", "note", "value"]
-)
 _MAIN_FIELD_SHARE = 0.6
 _MIN_LETTERS_IN_PHRASE = 8
 _MIN_LETTERS_IN_WORD = 16
@@ -38,6 +35,8 @@ class Patterns:
     """The running text, which may have been cut short."""
     parts: list[str]
     """Lines or fields, which an app may lay out in its own way."""
+    side_fields: list[str]
+    """A JSON memory's other prose, which an app may have shown in place of its text."""
     ending: str | None
     """The last words of a memory that is too long to match in full."""
 
@@ -64,24 +63,35 @@ class Candidate:
     @cached_property
     def patterns(self) -> Patterns:
         if isinstance(self._content, str):
-            return self._text_patterns(self._content, [])
+            return self._text_patterns(self._content, [], [])
         fields = list(_fields(self._content, ""))
         dump = Folded.of(" ".join(_keys_and_values(self._content))).words
         texts = _main_texts(fields)
+        others = _folded_parts([text for _, text in fields if text not in texts])
+        side_fields = list(filter(is_distinctive, others))
         if len(texts) == 1:
-            return self._text_patterns(texts[0], [dump])
-        return Patterns(_with_words([dump]), None, _folded_parts(texts), None)
+            return self._text_patterns(texts[0], [dump], side_fields)
+        in_order = Folded.of(" ".join(texts)).words
+        return Patterns(
+            _with_words([dump, in_order]), None, _folded_parts(texts), side_fields, None
+        )
 
-    def _text_patterns(self, text: str, dumps: list[str]) -> Patterns:
+    def is_run_together_in(self, text: str) -> bool:
+        """Whether it is there to the letter, but joined to its neighbours with no space."""
+        if not isinstance(self._content, str) or not self._content[:1].isupper():
+            return False
+        end = text.find(self._content) + len(self._content)
+        return end >= len(self._content) and (end == len(text) or text[end].isupper())
+
+    def _text_patterns(self, text: str, dumps: list[str], side_fields: list[str]) -> Patterns:
         main = Folded.of(text)
         if self._ending is not None:
             # Both cuts may fall inside a word, so the outermost words are left out.
             beginning = main.words[: main.words.rfind(" ", 0, -1) + 1]
             ending = Folded.of(self._ending).words
-            ending = ending[ending.find(" ", 1) :]
-            return Patterns(_with_words([beginning]), main, [], ending)
+            return Patterns(_with_words([beginning]), main, [], [], ending[ending.find(" ", 1) :])
         lines = _folded_parts(text.splitlines()) if "\n" in text.strip() else []
-        return Patterns(_with_words([*dumps, main.words]), main, lines, None)
+        return Patterns(_with_words([*dumps, main.words]), main, lines, side_fields, None)
 
 
 def _with_words(folded: list[str]) -> list[str]:
@@ -95,7 +105,7 @@ def _folded_parts(texts: list[str]) -> list[str]:
 
 
 def _main_texts(fields: list[tuple[str, str]]) -> list[str]:
-    named = [text for name, text in fields if name.lower() in _TEXT_FIELDS]
+    named = [text for name, text in fields if name.lower() in TEXT_FIELDS]
     texts = [text for _, text in fields]
     longest = max(texts, key=len, default="")
     is_prose = " " in longest.strip() or not longest.isascii()

@@ -7,17 +7,19 @@ import re
 import unicodedata
 from functools import cached_property
 
-# Punctuation is reduced to three marks, which tell a cut from a sentence that goes on.
-BREAK, QUOTE, STOP = "\n", "\x1e", "\x1f"
+# Punctuation is reduced to four marks, which tell a cut from a sentence that goes on.
+BREAK, COLON, QUOTE, STOP = "\n", "\x1d", "\x1e", "\x1f"
 # Stands between two messages as a word of its own, so that no match spans both.
 MESSAGE_END = "\x00"
 
-_WORD = re.compile(r"\S+")  # all three marks count as white space
+_WORD = re.compile(r"\S+")  # all four marks count as white space
 _ESCAPE = re.compile(
     r"(?<!\\)\\+(?:u(000[12][0-9a-f]{4}|[0-9a-f]{4})|x([0-9a-f]{2})|([nrtbf]))",
     re.IGNORECASE,
 )
-_ENTITY = re.compile(r"&#?\w{1,10};")
+_ENTITY = re.compile(r"&(?:amp;){0,3}(#?\w{1,10};)")
+# A point, comma or minus that is part of a number: 3.12 is not 3, and -5 is not 5.
+_IN_NUMBER = re.compile(r"[.,-](?=[0-9])(?:(?<=[0-9][.,])|(?<=[a-z] -))")
 _UNSPACED_SCRIPTS = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _WITHIN_WORDS = "+#"  # C++ and C# are not C
 
@@ -36,6 +38,8 @@ def _fold_character(character: str) -> str:
         return BREAK
     if character in "'\"`" or category in ("Pi", "Pf"):
         return QUOTE
+    if character == ":":
+        return COLON
     if character in ".!?。।؟":
         return STOP
     if category == "Cf" or character in "\ufe0e\ufe0f\u0307":  # invisible, or the dot of İ
@@ -74,11 +78,11 @@ def _mark(text: str) -> str:
     if "\\" in text:
         text = _ESCAPE.sub(_unescape, text)
     if "&" in text:
-        text = _ENTITY.sub(lambda match: html.unescape(match[0]), text)
+        text = _ENTITY.sub(lambda match: html.unescape(f"&{match[1]}"), text)
     if not text.isascii():
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    return text.lower().translate(_MARKS)
+    return _IN_NUMBER.sub("#", text.lower()).translate(_MARKS)
 
 
 class Folded:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memspan._matching.folding import BREAK, QUOTE, STOP, Folded
+from memspan._matching.folding import BREAK, COLON, QUOTE, STOP, Folded
 from memspan.conventions import Presence
 
 _MAX_PLACES = 100
-# Lengths in folded characters, about two, four and ten words.
-_SHORT, _MEDIUM, _LONG = 12, 24, 60
+# Lengths in folded characters, about one, two, four and ten words.
+_SEED, _SHORT, _MEDIUM, _LONG = 8, 12, 24, 60
 _EXCERPT = 48
 _MAX_EXCERPTS = 16
 
@@ -32,7 +32,7 @@ def fragments(text: Folded, prompt: Folded) -> list[Place]:
     """Places that hold the text's beginning, its ending or a stretch from its middle."""
     last = len(prompt.words) - 1
     found = list(_beginnings(text, prompt, from_the_end=False))
-    if len(text.words) > _SHORT and text.words[-_SHORT - 1 :] in prompt.words:
+    if len(text.words) > _SEED and text.words[-_SEED - 1 :] in prompt.words:
         endings = _beginnings(text.mirrored, prompt.mirrored, from_the_end=True)
         found += [Place(last - end, last - start, presence) for start, end, presence in endings]
     step = max(_EXCERPT, len(text.words) // _MAX_EXCERPTS)
@@ -43,7 +43,7 @@ def fragments(text: Folded, prompt: Folded) -> list[Place]:
 
 
 def _beginnings(text: Folded, prompt: Folded, *, from_the_end: bool) -> Iterator[Place]:
-    for start in _starts(text.words[: _SHORT + 1], prompt.words):
+    for start in _starts(text.words[: _SEED + 1], prompt.words):
         shared = _shared_length(text.words, prompt.words, start)
         if shared == len(text.words):
             continue
@@ -51,31 +51,41 @@ def _beginnings(text: Folded, prompt: Folded, *, from_the_end: bool) -> Iterator
         end = prompt.words.rfind(" ", start, start + shared + 1)
         for cut in (end, prompt.words.rfind(" ", start, end)):
             length = cut - start
-            if length > _SHORT and (presence := _judge(text, length, prompt, cut, from_the_end)):
+            if length >= _SEED and (presence := _judge(text, prompt, start, cut, from_the_end)):
                 yield Place(start, cut, presence)
                 break
 
 
 def _judge(
-    text: Folded, length: int, prompt: Folded, cut: int, from_the_end: bool
+    text: Folded, prompt: Folded, start: int, cut: int, from_the_end: bool
 ) -> Presence | None:
     """Whether the prompt stops here, or goes on as another sentence that begins the same way."""
-    gap = prompt.gap_at(cut)
+    length, gap = cut - start, prompt.gap_at(cut)
     mid_word = text.words[length] != " "
     own_gap = "" if mid_word else text.gap_at(length)
     if STOP * 3 in gap:
-        return Presence.PARTIAL
+        return Presence.PARTIAL if length >= _SHORT else Presence.UNKNOWN
+    if length <= _SHORT:
+        return None
     if STOP in gap and STOP not in own_gap and not from_the_end:  # a finished, shorter sentence
-        if length < _MEDIUM:
-            return None
-        return Presence.PARTIAL if mid_word else Presence.UNKNOWN
-    # A quote with nothing beside it is an apostrophe, and a lone stop is a decimal point.
-    if BREAK in gap or (len(gap) > 1 and (QUOTE in gap or STOP in gap)):
-        substantial = length >= _MEDIUM or 2 * length >= len(text.words)
-        if mid_word or (length >= _LONG if from_the_end else substantial):
+        if mid_word and length >= _MEDIUM:
             return Presence.PARTIAL
-        return Presence.UNKNOWN if substantial or not from_the_end else None
-    return Presence.UNKNOWN if length >= (_MEDIUM if mid_word else _LONG) else None
+        return Presence.UNKNOWN if length >= _MEDIUM or 3 * length >= len(text.words) else None
+    # A quote with nothing beside it is an apostrophe.
+    if not (
+        BREAK in gap
+        or (len(gap) > 1 and (QUOTE in gap or STOP in gap))
+        or (from_the_end and COLON in gap)
+    ):
+        return Presence.UNKNOWN if length >= (_MEDIUM if mid_word else _LONG) else None
+    if mid_word or length >= _LONG:
+        return Presence.PARTIAL
+    substantial = length >= _MEDIUM or 2 * length >= len(text.words)
+    if from_the_end:
+        return Presence.UNKNOWN if substantial else None
+    # A heading ends in a colon, and a template's own sentence does not begin with the memory.
+    stands_alone = COLON not in gap and prompt.gap_at(start).strip(" ")
+    return Presence.PARTIAL if substantial and stands_alone else Presence.UNKNOWN
 
 
 def _starts(needle: str, words: str) -> Iterator[int]:

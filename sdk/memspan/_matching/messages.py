@@ -1,18 +1,27 @@
 """Reads the prompt shapes of the common model clients into roles and text."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from memspan._snapshot import MAX_DEPTH, Snapshot
 
 _MAX_JSON_PART = 1_000_000
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
-_SYSTEM_FIELDS = ("system", "instructions", "system_instruction")
+_KNOWN_ROLES = (*_ROLES, "user", "assistant", "system", "developer", "tool", "function")
+_SYSTEM_FIELDS = ("system", "instructions", "system_instruction", "systemInstruction")
 _HISTORY_FIELDS = ("messages", "input", "contents")
-_TEXT_FIELDS = ("text", "content", "parts", "output", "thinking")
-_CALL_FIELDS = ("tool_calls", "function_call", "function_response", "arguments", "input")
-_MEDIA_WORDS = ("image", "audio", "video", "file", "inline_data")
+_TEXT_FIELDS = ("text", "content", "parts", "output", "thinking", "function_response")
+_CALL_FIELDS = ("tool_calls", "function_call", "arguments", "input")
+_MEDIA_FIELDS = ("image_url", "input_audio", "inline_data", "inlineData", "file_data")
+_MEDIA_TYPES = ("image", "image_url", "input_image", "audio", "input_audio", "video")
+# Fields that the model does not read as text. Any other field of a dict may hold a memory.
+_PLUMBING = frozenset(
+    [
+        *("role", "type", "id", "name", "tool_call_id", "tool_use_id", "call_id", "cache_control"),
+        *("signature", "status", "model", "api_key", "extra_headers", *_MEDIA_FIELDS),
+    ]
+)
 
 
 class Message(NamedTuple):
@@ -25,25 +34,33 @@ class Prompt:
 
     def __init__(self, prompt: object) -> None:
         self.complete = True
+        self.calls: list[str] = []
+        """The arguments of tool calls, which are the model's own words."""
         self.messages = [self._message(item) for item in self._items(prompt)]
         self.size = sum(len(message.text) for message in self.messages)
 
     def _items(self, prompt: Any) -> list[Any]:
         if isinstance(prompt, list | tuple | deque):
             return list(prompt)
-        for name in _HISTORY_FIELDS:  # a whole request, or a LangChain prompt value
-            if (history := _field(prompt, name)) is not None:
-                system = [_field(prompt, field) for field in _SYSTEM_FIELDS]
-                items = list(history) if isinstance(history, list | tuple) else [history]
-                return [("system", text) for text in system if text] + items
-        return [prompt]
+        name = next((name for name in _HISTORY_FIELDS if _field(prompt, name) is not None), None)
+        if name is None:
+            return [prompt]
+        # A whole request, or a LangChain prompt value.
+        history = _field(prompt, name)
+        holders = (prompt, _field(prompt, "config"))
+        systems = (_field(holder, field) for holder in holders for field in _SYSTEM_FIELDS)
+        items: list[Any] = [("system", text) for text in systems if text]
+        items += history if isinstance(history, list | tuple) else [history]
+        if isinstance(prompt, Mapping) and (rest := _rest(prompt, (name, *_SYSTEM_FIELDS))):
+            items.append({"role": "other fields", "content": self._json(rest)})
+        return items
 
     def _message(self, item: Any) -> Message:
-        if isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str):
+        role = _field(item, "role") or _field(item, "type") or "user"
+        is_pair = isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str)
+        if is_pair and item[0].lower() in _KNOWN_ROLES:
             role, item = item
-        else:
-            role = _field(item, "role") or _field(item, "type") or "user"
-        role = str(getattr(role, "value", role))
+        role = str(getattr(role, "value", role)).lower()
         if item is None:
             self.complete = False
         return Message(_ROLES.get(role, role), self._text(item, 0))
@@ -51,28 +68,34 @@ class Prompt:
     def _text(self, part: Any, depth: int) -> str:
         if part is None or isinstance(part, str):
             return part or ""
+        if isinstance(part, int | float):
+            return str(part)
         if depth > MAX_DEPTH:
             self.complete = False
             return ""
         if isinstance(part, list | tuple):
             return "\n".join(filter(None, (self._text(item, depth + 1) for item in part)))
-        if isinstance(part, int | float):
-            return str(part)
-        if isinstance(part, Mapping) and not _is_message_part(part):
-            return self._json(part)  # a tool's structured result: any field may hold a memory
-        body = next((v for name in _TEXT_FIELDS if _is_data(v := _field(part, name))), None)
-        calls = [self._json(v) for name in _CALL_FIELDS if _is_data(v := _field(part, name))]
-        if body is not None or calls:
-            return "\n".join(filter(None, [self._text(body, depth + 1), *calls]))
-        kind = str(_field(part, "type") or ("inline_data" if _field(part, "inline_data") else ""))
-        if any(word in kind for word in _MEDIA_WORDS):
-            return f"[{kind}]"
-        if isinstance(part, Mapping):
-            return "" if "role" in part else self._json(part)
-        if _field(part, "content") in ("", []):
-            return ""
+        if isinstance(part, Mapping) and not _is_message_part(part, depth):
+            return self._json(part)  # a tool's structured result
+        if _is_media(part):
+            return f"[{_field(part, 'type') or 'media'}]"
+        texts = list(self._texts_of(part, depth))
+        if texts or isinstance(part, Mapping) or _field(part, "content") in ("", []):
+            return "\n".join(filter(None, texts))
         self.complete = False  # an iterator, say: reading it would take it from the host
         return f"<{type(part).__name__}>"
+
+    def _texts_of(self, part: Any, depth: int) -> Iterator[str]:
+        bodies = [body for name in _TEXT_FIELDS if _is_data(body := _field(part, name))]
+        is_mapping = isinstance(part, Mapping)
+        # An object's `text` is often a view of its `content`, which has all of it.
+        for body in bodies if is_mapping else bodies[-1:]:
+            yield self._text(body, depth + 1)
+        for call in (value for name in _CALL_FIELDS if _is_data(value := _field(part, name))):
+            self.calls.append(self._json(call))
+            yield self.calls[-1]
+        if is_mapping and (rest := _rest(part, (*_TEXT_FIELDS, *_CALL_FIELDS))):
+            yield self._json(rest)
 
     def _json(self, value: object) -> str:
         snapshot = Snapshot(value, _MAX_JSON_PART, mask=False)
@@ -83,15 +106,37 @@ class Prompt:
 def spoken_text(value: object) -> object:
     """The text of a chat message, or of the last of several; anything else as it is."""
     last = value[-1] if isinstance(value, list | tuple) and value else value
-    if _field(last, "content") is None and _field(last, "parts") is None:
+    body = next(
+        (v for name in ("content", "parts", "text") if _is_data(v := _field(last, name))), None
+    )
+    if body is None:
         return value
-    prompt = Prompt([last])
+    prompt = Prompt([("user", body)])
     return prompt.messages[0].text if prompt.complete else value
 
 
-def _is_message_part(part: Mapping[Any, Any]) -> bool:
-    known = (*_TEXT_FIELDS, *_CALL_FIELDS, "inline_data")
-    return "role" in part or "type" in part or all(key in known for key in part)
+def _is_message_part(part: Mapping[Any, Any], depth: int) -> bool:
+    known = (*_TEXT_FIELDS, *_CALL_FIELDS, *_MEDIA_FIELDS)
+    return (depth == 0 and "role" in part) or "type" in part or all(key in known for key in part)
+
+
+def _is_media(part: Any) -> bool:
+    encoded = any(
+        _field(holder, name) == "base64"
+        for holder, name in ((_field(part, "source"), "type"), (part, "source_type"))
+    )
+    attached = _field(_field(part, "file"), "file_data") is not None
+    named = any(_field(part, name) is not None for name in _MEDIA_FIELDS)
+    return encoded or attached or named or str(_field(part, "type")) in _MEDIA_TYPES
+
+
+def _rest(fields: Mapping[Any, Any], read: tuple[str, ...]) -> dict[Any, Any]:
+    return {
+        name: value
+        for name, value in fields.items()
+        if name not in read and name not in _PLUMBING
+        if _is_data(value) and not isinstance(value, int | float)
+    }
 
 
 def _is_data(value: object) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -64,8 +64,18 @@ class Call:
             if not isinstance(error, GeneratorExit):
                 _in_call.reset(self._token)
                 self.error = error
-                self._method.translate(self)
+                self._translate()
         self.error = None  # or the traceback's frames would live on in a cycle
+
+    def _translate(self) -> None:
+        try:
+            self._method.translate(self)
+        except Exception:
+            with self.draft(Kind.GAP) as draft:
+                draft.gap(
+                    f"a call to {self._method.provider}'s {self._method.name} was not understood"
+                )
+            raise
 
 
 def running_call() -> Call | None:
@@ -79,6 +89,8 @@ class Method:
 
     Args:
         translate: Records a finished call.
+        needs: Parameters that `translate` reads. An override that has renamed them is left alone,
+            so that the call is recorded when it reaches the method that it overrides.
         ignore: Given the instance, whether a call is the provider's own background work.
         iterable: An argument that may be an iterator, and that `translate` needs to read.
     """
@@ -89,12 +101,14 @@ class Method:
         name: str,
         translate: Callable[[Call], None],
         *,
+        needs: Collection[str] = (),
         ignore: Callable[[Any], bool] | None = None,
         iterable: str | None = None,
     ) -> None:
         self.provider = provider
         self.name = name
         self.translate = translate
+        self._needs = needs
         self._ignore = ignore
         self._iterable = iterable
 
@@ -104,6 +118,8 @@ class Method:
         if original is None:
             return
         signature = inspect.signature(original)
+        if not all(name in signature.parameters for name in self._needs):
+            return
 
         def observed(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
             call, args, kwargs = self._begin(signature, instance, args, kwargs)

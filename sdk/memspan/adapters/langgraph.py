@@ -9,6 +9,7 @@ from typing import Any
 from memspan import conventions as names
 from memspan._guard import Guard
 from memspan._record import Record
+from memspan._times import utc_text
 from memspan.adapters._patching import Call, Method
 from memspan.conventions import Kind, Role
 
@@ -44,7 +45,10 @@ def _put(call: Call, given: _Arguments, result: Any) -> None:
     if given["value"] is None:
         _delete(call, given, result)
         return
-    with call.draft(Kind.STORE) as draft:
+    # A cancelled put may already be queued, and then commits all the same.
+    cancelled = call.error is not None and not isinstance(call.error, Exception)
+    with call.draft(Kind.STORE, succeeded=cancelled) as draft:
+        draft.set_flag(names.PENDING, cancelled)
         draft.set(names.OPERATION_NAME, names.UPSERT_MEMORY)
         record = _record(given["namespace"], given["key"], given["value"])
         config = getattr(call.instance, "ttl_config", None) or {}
@@ -82,7 +86,11 @@ def _retrieve(call: Call, namespace: Any, query: Any, items: list[Any], first_ra
         for rank, item in enumerate(items, first_rank):
             record = _record(item.namespace, item.key, item.value)
             record.score = getattr(item, "score", None)
-            draft.describe(Role.HIT, record, alias=str(item.key), hit=item, rank=rank)
+            # SQLite gives its times in UTC, without a zone.
+            written_at = utc_text(item.updated_at, assume=timezone.utc)
+            draft.describe(
+                Role.HIT, record, alias=str(item.key), hit=item, rank=rank, written_at=written_at
+            )
 
 
 def _batch(call: Call) -> None:
@@ -108,15 +116,20 @@ def _single(translate: Callable[[Call, _Arguments, Any], None]) -> Callable[[Cal
     return lambda call: translate(call, call.arguments, call.result)
 
 
-_SINGLE = {"put": _put, "delete": _delete, "get": _get, "search": _search}
+_SINGLE = {
+    "put": (_put, ("namespace", "key", "value")),
+    "delete": (_delete, ("namespace", "key")),
+    "get": (_get, ("namespace", "key")),
+    "search": (_search, ("namespace_prefix",)),
+}
 _METHODS = [
     *(
-        Method(_PROVIDER, prefix + name, _single(translate))
-        for name, translate in _SINGLE.items()
+        Method(_PROVIDER, prefix + name, _single(translate), needs=needs)
+        for name, (translate, needs) in _SINGLE.items()
         for prefix in ("", "a")
     ),
-    Method(_PROVIDER, "batch", _batch, iterable="ops"),
-    Method(_PROVIDER, "abatch", _batch, iterable="ops", ignore=_is_batching_task),
+    Method(_PROVIDER, "batch", _batch, needs=["ops"], iterable="ops"),
+    Method(_PROVIDER, "abatch", _batch, needs=["ops"], iterable="ops", ignore=_is_batching_task),
 ]
 
 

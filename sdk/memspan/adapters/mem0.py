@@ -10,6 +10,7 @@ from memspan._draft import Draft
 from memspan._guard import Guard
 from memspan._matching.messages import Prompt
 from memspan._record import Record
+from memspan._times import utc_text
 from memspan.adapters._patching import Call, Method, replace, running_call, unobserved
 from memspan.conventions import Kind, Role
 
@@ -72,14 +73,19 @@ def _search(call: Call) -> None:
         draft.set_text(names.QUERY, call.arguments.get("query"))
         draft.set(names.OWNER, _owner(call.arguments.get("filters"))[0])
         for rank, item in enumerate(_results(call, draft), 1):
-            draft.describe(Role.HIT, _record(item), hit=item, rank=rank)
+            _describe_hit(draft, item, rank)
 
 
 def _get(call: Call) -> None:
     with call.draft(Kind.RETRIEVE) as draft:
         draft.set_text(names.QUERY, call.arguments["memory_id"])
         if call.result is not None:
-            draft.describe(Role.HIT, _record(call.result), hit=call.result, rank=1)
+            _describe_hit(draft, call.result, 1)
+
+
+def _describe_hit(draft: Draft, item: Mapping[str, Any], rank: int) -> None:
+    written_at = utc_text(item.get("updated_at") or item.get("created_at"))
+    draft.describe(Role.HIT, _record(item), hit=item, rank=rank, written_at=written_at)
 
 
 def _update(call: Call) -> None:
@@ -88,18 +94,19 @@ def _update(call: Call) -> None:
         for row in call.notes:
             draft.describe(Role.PREVIOUS, Record(row.memory_id, row.old_text, store=_PROVIDER))
         text = given.get("data") if given.get("text") is None else given["text"]
-        record = _record({**given, "id": given["memory_id"], "memory": text})
+        # mem0 merges `metadata` into what it has, so the result is known only from the next hit.
+        record = _record({**given, "id": given["memory_id"], "memory": text, "metadata": None})
         cleared = "expiration_date" in given and given["expiration_date"] is None
         draft.describe(Role.WRITTEN, record, never_expires=cleared or None)
 
 
 def _delete(call: Call) -> None:
-    owner, scope = _owner(call.arguments)
+    owner, _ = _owner(call.arguments)
     if call.notes or call.error is None:
         with call.draft(Kind.FORGET, succeeded=True) as draft:
             draft.set(names.OWNER, owner)
             for id_, text in call.notes:
-                record = Record(id_, text, store=_PROVIDER, owner=owner, scope=scope)
+                record = Record(id_, text, store=_PROVIDER)
                 draft.describe(Role.SUBJECT, record)
             if not call.notes:
                 draft.refer(Role.SUBJECT, call.arguments.get("memory_id"))
