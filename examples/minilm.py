@@ -1,6 +1,7 @@
 """all-MiniLM-L6-v2 sentence embeddings through ONNX Runtime, without torch."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -20,7 +21,10 @@ class MiniLM:
             return str(Path(model, name)) if Path(model).is_dir() else hf_hub_download(model, name)
 
         onnxruntime.disable_telemetry_events()
-        self._tokenizer = Tokenizer.from_file(fetch("tokenizer.json")).compile()
+        loaded: Any = Tokenizer.from_file(fetch("tokenizer.json"))
+        self._tokenizer = (
+            loaded.compile() if hasattr(loaded, "compile") else loaded
+        )  # 1.0, or before
         self._session = onnxruntime.InferenceSession(fetch("onnx/model.onnx"))
 
     def __call__(self, text: str) -> list[float]:

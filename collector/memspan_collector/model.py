@@ -32,6 +32,7 @@ class Mention:
     derived_from: list[str] | None = None
     importance: float | None = None
     expires_at: int | None = None
+    written_at: int | None = None
     never_expires: bool | None = None
     trimmed: bool | None = None
     masked: bool | None = None
@@ -53,6 +54,8 @@ class Relation(Word):
 
     DERIVED = "derived"
     SUMMARIZED = "summarized"
+    RESTATED = "restated"
+    """Never reported, only inferred."""
     SUPERSEDED = "superseded"
     EVIDENCE = "evidence"
     SUPPORTS = "supports"
@@ -192,6 +195,13 @@ class Health:
     rejected: int
     rejections: list[Rejection]
     """The first few."""
+
+
+class TextPair(NamedTuple):
+    """The fingerprints of an older text and a newer one."""
+
+    old: str
+    new: str
 
 
 @dataclass(frozen=True, slots=True)

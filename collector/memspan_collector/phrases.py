@@ -3,56 +3,26 @@
 Everything here is plain text that may hold users' words: escape it where it is shown.
 """
 
-import json
-from collections.abc import Iterable
-from datetime import datetime, timezone
-from typing import Any
-
 from memspan.conventions import Kind, Presence, Role
+from memspan_collector.analysis.earned import Gate
 from memspan_collector.analysis.history import History
 from memspan_collector.analysis.memory import Change, Event, Version
-from memspan_collector.analysis.replay import Fact, Replay
+from memspan_collector.analysis.outcome import Outcome, merge_outcome
+from memspan_collector.analysis.replay import Replay
+from memspan_collector.analysis.rules.rule import Clue
+from memspan_collector.analysis.scene import Fact
 from memspan_collector.analysis.usage import Evidence, Use
 from memspan_collector.model import Health, Operation
+from memspan_collector.prose import NOT_CAPTURED, count, listing, quote, shorten, text
 
-NOT_CAPTURED = "(text not captured)"
+SHORT_ID = 8
 NO_STATUS = "not reported"
-_QUOTED = 60
-_LISTED = 4
-
-
-def text(content: Any) -> str:
-    if content is None:
-        return NOT_CAPTURED
-    return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
 
 def version_text(version: Version | None) -> str:
     if version is None:
         return NOT_CAPTURED
     return text(version.content) + (" [trimmed]" if version.trimmed and version.content else "")
-
-
-def shorten(words: str, limit: int) -> str:
-    line = " ".join(words[: limit * 4].split())
-    return line if len(line) <= limit >= len(words) // 4 else line[: limit - 1].rstrip() + "…"
-
-
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def iso_time(nanoseconds: int) -> str:
-    return _datetime(nanoseconds).isoformat(timespec="microseconds")
-
-
-def local_time(nanoseconds: int) -> str:
-    return f"{_datetime(nanoseconds).astimezone():%Y-%m-%d %H:%M:%S}"
-
-
-def _datetime(nanoseconds: int) -> datetime:
-    seconds, rest = divmod(nanoseconds, 1_000_000_000)
-    return datetime.fromtimestamp(seconds, timezone.utc).replace(microsecond=rest // 1000)
 
 
 def yes_no(answer: bool | None) -> str:
@@ -98,7 +68,7 @@ def remarks(fact: Fact) -> list[str]:
     if fact.version is not None and fact.version.trimmed:
         said.append("text trimmed when recorded")
     if fact.text_changed_since:
-        said.append(f"the latest version reads {_quote(fact.now.content)}")
+        said.append(f"the latest version reads {quote(fact.memory.state.content)}")
     return said
 
 
@@ -114,9 +84,9 @@ def tally(replay: Replay) -> str:
 
 
 def search(op: Operation) -> str:
-    asked = "Listed memories" if op.query is None else f"Searched for {_quote(op.query)}"
+    asked = "Listed memories" if op.query is None else f"Searched for {quote(op.query)}"
     if op.method in ("get", "aget") and op.query is not None:
-        asked = f"Fetched {_quote(op.query)}"
+        asked = f"Fetched {quote(op.query)}"
     elif op.query is None and op.method not in ("get_all", "search", "asearch"):
         asked = "Searched"
     where = "".join(
@@ -130,9 +100,9 @@ def search(op: Operation) -> str:
 
 def event(happened: Event, history: History) -> str:
     op, before, after = happened.operation, happened.before, happened.after
-    others = _names(happened.others, history, op)
+    others = listing([history.memory(id_).named(op) for id_ in happened.others])
     words = {
-        Change.STORED: "stored again" if before.version else "stored",
+        Change.STORED: "stored",
         Change.UPDATED: "updated",
         Change.SUMMARIZED: f"summarised from {others or 'no named source'}",
         Change.FIRST_SEEN: "first seen; it predates the recording",
@@ -145,8 +115,11 @@ def event(happened: Event, history: History) -> str:
         Change.FAILED: f"{op.kind} failed ({op.failure}); nothing changed",
     }[happened.change]
     parts = [words]
+    outcome = merge_outcome(happened, history)
+    if happened.change is Change.STORED and outcome not in (None, Outcome.NEW):
+        parts[0] += f" ({str(outcome).replace('_', ' ')})"
     if before.version is not None and after.version is not before.version:
-        parts.append(f"was {_quote(before.content)}")
+        parts.append(f"was {quote(before.content)}")
     if after.status != before.status and happened.change is not Change.FORGOTTEN:
         now = after.status or "live again"
         parts.append(f"{before.status} → {now}" if before.status else f"now {now}")
@@ -173,7 +146,7 @@ def idle_writes(replay: Replay) -> list[str]:
     lines = []
     for op in replay.of_kind(Kind.STORE, Kind.FORGET):
         if not op.mentions and not op.gaps:
-            what = f"{op.method or op.kind}" + (f" of {_quote(op.input)}" if op.input else "")
+            what = f"{op.method or op.kind}" + (f" of {quote(op.input)}" if op.input else "")
             nothing = "stored nothing" if op.kind is Kind.STORE else "removed nothing"
             lines.append(f"The {what} " + (f"failed ({op.failure})" if op.failed else nothing))
     return lines
@@ -215,13 +188,12 @@ def losses(health: Health) -> list[str]:
     return [f"{count(number, noun)} {state}" for number, noun, state in counted if number]
 
 
-def _quote(content: Any) -> str:
-    return NOT_CAPTURED if content is None else f"“{shorten(text(content), _QUOTED)}”"
+def gate_result(gate: Gate) -> str:
+    return "unknown" if gate.passed is None else "passed" if gate.passed else "failed"
 
 
-def _names(ids: Iterable[str], history: History, op: Operation) -> str:
-    """Memories by their text at the time, or by id where that is unknown."""
-    ids = list(ids)
-    contents = [(id_, history.memory(id_).at(op.position).content) for id_ in ids[:_LISTED]]
-    named = ", ".join(id_ if content is None else _quote(content) for id_, content in contents)
-    return named + (f" and {len(ids) - _LISTED:,} more" if len(ids) > _LISTED else "")
+def clue(piece: Clue, beside_turn: str | None) -> str:
+    elsewhere = (
+        f", in turn {piece.turn[:SHORT_ID]}" if piece.turn and piece.turn != beside_turn else ""
+    )
+    return f"{piece.how}: {piece.text}{elsewhere}"

@@ -1,149 +1,216 @@
-"""A project's recorded data, and the questions that the CLI and the viewer ask of it."""
+"""A project's recorded data, and the questions that can be asked of it."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sqlite3
+import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
 from memspan import datadir
-from memspan.conventions import Kind
-from memspan_collector.analysis.history import History
+from memspan_collector import config as config_file
+from memspan_collector import plugins
+from memspan_collector.analysis import findings, why
+from memspan_collector.analysis.diagnosis import Diagnosis
+from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.lineage import Lineage, lineage
+from memspan_collector.analysis.memory import Version
 from memspan_collector.analysis.replay import Replay, replay
+from memspan_collector.analysis.rules.rule import Rule
+from memspan_collector.analysis.scene import Scene
+from memspan_collector.analysis.settings import Policy
 from memspan_collector.analysis.story import Story, story
-from memspan_collector.analysis.usage import uses
 from memspan_collector.errors import MemspanError, NotFound
 from memspan_collector.ingest import spool
-from memspan_collector.model import Conversation, Health, Operation, Position, TurnSummary
+from memspan_collector.judge import Judge
+from memspan_collector.model import Conversation, Health, TextPair, TurnSummary
 from memspan_collector.store.sqlite import SqliteStore
+
+PathLike = str | os.PathLike[str]
+_Question = tuple[TextPair, tuple[Version, Version]]
 
 _CHOICES_LISTED = 5
 
 
-@contextlib.contextmanager
-def open_project(
-    dir: str | os.PathLike[str] | None = None, db: str | None = None
-) -> Iterator[Project]:
-    """Open the data folder's store, or the one that `db` names, and take in new spool data."""
-    folder = datadir.locate(dir)
-    if folder.exists() and not folder.is_dir():
-        raise MemspanError(f"{folder} is a file. Name the data folder that the agent records into.")
-    path = _database_path(db) if db else folder / datadir.DATABASE
-    # Looking at a project with no data must not leave files behind.
-    has_data = os.path.exists(path) or os.path.exists(folder / datadir.SPOOL)
-    try:
-        store = SqliteStore(path if has_data else None)
-    except (OSError, sqlite3.Error) as error:
-        raise _unusable(path, error) from error
-    try:
-        project = Project(folder, store)
-        project.refresh()
-        yield project
-    except sqlite3.DatabaseError as error:
-        raise _unusable(path, error) from error
-    finally:
-        store.close()
-
-
-def _database_path(url: str) -> Path:
-    if "://" in url and not url.startswith("sqlite:///"):
-        raise MemspanError(
-            f"--db takes a file or sqlite:///FILE; {url.partition('://')[0]}:// is not supported."
-        )
-    return Path(url.removeprefix("sqlite:///")).expanduser()
-
-
-def _unusable(path: Path, error: Exception) -> MemspanError:
-    return MemspanError(
-        f"Cannot use the store {path}: {getattr(error, 'strerror', None) or error}. Pass --db with "
-        "a new file in a writable folder to build a store from the spool."
-    )
-
-
 class Project:
-    def __init__(self, folder: Path, store: SqliteStore) -> None:
-        self.folder = folder
-        self._store = store
+    """Each question first takes in new spool data. Ids may be given by a unique prefix.
 
-    def refresh(self) -> None:
-        for batch in spool.new_batches(self.folder / datadir.SPOOL, self._store.bookmarks()):
-            self._store.add_from_file(batch.operations, batch.rejections, batch.start, batch.end)
+    Args:
+        dir: The data folder; by default `$MEMSPAN_DIR`, else `./.memspan`.
+        db: Another store than the folder's own.
+        config: The settings file; by default it is looked for from the working folder up.
+        rules: Rules of your own, beside the built-in and installed ones.
+    """
+
+    def __init__(
+        self,
+        dir: PathLike | None = None,
+        db: str | None = None,
+        config: PathLike | None = None,
+        rules: Iterable[Rule] = (),
+    ) -> None:
+        self.folder = datadir.locate(dir)
+        if os.path.isfile(self.folder):
+            raise MemspanError(f"{self.folder} is a file. Name the data folder.")
+        self._database = _database_path(db) if db else self.folder / datadir.DATABASE
+        self._rules = plugins.all_rules(rules)
+        self.settings = config_file.load(
+            None if config is None else Path(config),
+            near=(Path.cwd(), self.folder.parent),
+            rule_ids=[rule.id for rule in self._rules],
+        )
+        self._known: tuple[object, Inquiry] | None = None
+        self._lock = threading.Lock()
 
     def health(self) -> Health:
-        return self._store.health()
+        with self._store() as store:
+            return store.health()
 
     def conversations(self) -> list[Conversation]:
-        return self._store.conversations()
+        """The most recently active first."""
+        with self._store() as store:
+            return store.conversations()
 
     def turns(self, limit: int | None = None) -> list[TurnSummary]:
         """The newest turns, oldest first."""
-        return self._store.newest_turns(limit)
+        with self._store() as store:
+            return store.newest_turns(limit)
 
     def turns_in(self, session: str | None) -> list[TurnSummary]:
-        return self._store.turns_in(session)
+        with self._store() as store:
+            return store.turns_in(session)
 
-    def turn(self, prefix: str) -> TurnSummary:
-        return self._store.turns_named([self._resolve("turn", prefix)])[0]
+    def turn(self, turn: str) -> TurnSummary:
+        id_ = self._resolve("turn", turn)
+        with self._store() as store:
+            return store.turn(id_)
 
-    def replay(self, prefix: str) -> Replay:
-        turn = self.turn(prefix)
-        operations = self._store.operations_in([turn.id])
-        history = self._history({mention.id for op in operations for mention in op.mentions})
-        return replay(turn, operations, history, time.time_ns())
+    def show(self, turn: str, policy: str | None = None) -> Replay:
+        """One turn: what it retrieved, loaded and changed, and what the rules find in it."""
+        id_ = self._resolve("turn", turn)
+        return replay(self._inquiry(), id_, self._rules, self._policy(policy))
 
-    def story(self, prefix: str, as_of_turn: str | None = None) -> Story:
-        id_ = self._resolve("memory", prefix)
-        at, moment = self._end_of(as_of_turn)
-        history = self._history(
-            self._relatives([id_], "source") | self._store.linked([id_], "target")
+    def memory(self, id: str, at: str | None = None) -> Story:
+        """One memory, now or as of the end of the turn `at`."""
+        id_ = self._resolve("memory", id)
+        if at is None:
+            return story(id_, self._inquiry(), None, time.time_ns())
+        scene, inquiry = self._scene(at)
+        return story(id_, inquiry, scene.last.position, scene.last.ended)
+
+    def lineage(self, ids: Collection[str], at: str, limit: int) -> Lineage:
+        scene, inquiry = self._scene(at)
+        return lineage(ids, inquiry.history, scene.last, limit)
+
+    def check(
+        self,
+        policy: str | None = None,
+        *,
+        session: str | None = None,
+        user: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> findings.Report:
+        """Every finding, worst first. Filters choose the turns; rules still see all of history."""
+        inquiry = self._inquiry()
+        scenes = inquiry.select(session, user, since, until)
+        return findings.check(inquiry, scenes, self._rules, self._policy(policy))
+
+    def why(self, turn: str, expect: str | None = None, *, memory: str | None = None) -> Diagnosis:
+        """Where a fact, given as text or by its memory's id, fell out on its way to the prompt."""
+        if (expect is None) == (memory is None) or not (expect or memory or "").strip():
+            raise MemspanError(
+                "Give either the text that you expected (--expect) or an id (--memory)."
+            )
+        id_ = None if memory is None else self._resolve("memory", memory)
+        scene, inquiry = self._scene(turn)
+        return (
+            why.why_text(expect or "", scene, inquiry)
+            if id_ is None
+            else why.why_memory(id_, scene, inquiry)
         )
-        return story(id_, history, self._loaded_in(id_, at), at, moment)
 
-    def lineage(self, ids: Collection[str], as_of_turn: str | None, limit: int) -> Lineage:
-        at, moment = self._end_of(as_of_turn)
-        family = self._relatives(ids, "source") | self._relatives(ids, "target")
-        return lineage(ids, self._history(family), at, moment, limit)
+    def consult(
+        self,
+        judge: Judge,
+        limit: int = 200,
+        *,
+        session: str | None = None,
+        user: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        progress: Callable[[list[_Question]], Iterable[_Question]] = iter,
+    ) -> int:
+        """Ask the judge about loaded memories that a newer one may correct, newest turns first.
 
-    def _history(self, ids: Collection[str]) -> History:
-        return History(self._store.operations_about(ids))
-
-    def _relatives(self, ids: Collection[str], side: Literal["source", "target"]) -> set[str]:
-        found, newest = set(ids), set(ids)
-        while newest:
-            newest = self._store.linked(newest, side) - found
-            found |= newest
-        return found
-
-    def _end_of(self, turn: str | None) -> tuple[Position | None, int]:
-        if turn is None:
-            return None, time.time_ns()
-        operations = self._store.operations_in([self._resolve("turn", turn)])
-        # Feedback may come days later, and is not when the turn happened.
-        last = next((op for op in reversed(operations) if op.kind is not Kind.FEEDBACK), None)
-        last = last or operations[-1]
-        return last.position, last.ended
-
-    def _loaded_in(self, id_: str, at: Position | None) -> list[TurnSummary]:
-        candidates = {
-            op.turn
-            for op in self._store.operations_about([id_])
-            if op.turn and op.kind in (Kind.LOAD, Kind.PROMPT) and (at is None or op.position <= at)
+        Its verdicts are stored, and count in every later check. Returns how many pairs `limit`
+        left unasked.
+        """
+        inquiry = self._inquiry()
+        pairs = {
+            TextPair(old.fingerprint, new.fingerprint): (old, new)
+            for scene in reversed(inquiry.select(session, user, since, until))
+            for fact in scene.relied_on
+            for old, new in inquiry.corrections.suspects(fact, scene)
         }
-        by_turn: dict[str | None, list[Operation]] = {}
-        for op in self._store.operations_in(candidates):
-            by_turn.setdefault(op.turn, []).append(op)
-        return self._store.turns_named(
-            [t for t in candidates if any(u.id == id_ and u.loaded for u in uses(by_turn[t]))]
-        )
+        with self._store() as store:
+            known = store.verdicts(judge.model)
+            questions = [item for item in pairs.items() if item[0] not in known]
+            for pair, (old, new) in progress(questions[:limit]):
+                store.add_verdict(pair, judge.model, judge.corrects(old.content, new.content))
+        return max(len(questions) - limit, 0)
+
+    def _policy(self, name: str | None) -> Policy:
+        if name is not None and name not in list(Policy):
+            raise MemspanError(f"There is no policy {name!r}; choose {', '.join(Policy)}.")
+        return self.settings.policy if name is None else Policy(name)
+
+    def _scene(self, turn: str) -> tuple[Scene, Inquiry]:
+        id_ = self._resolve("turn", turn)
+        inquiry = self._inquiry()
+        return inquiry.turns[id_], inquiry
+
+    def _inquiry(self) -> Inquiry:
+        """Rebuilt from all operations, but only when the store has changed."""
+        with self._lock, self._store() as store:
+            revision = store.revision()
+            if self._known is None or self._known[0] != revision:
+                operations = (
+                    store.operations()
+                )  # before the turns, so that each one's turn is there
+                inquiry = Inquiry(
+                    operations, store.newest_turns(None), self.settings, store.verdicts()
+                )
+                self._known = (revision, inquiry)
+            return self._known[1]
+
+    @contextlib.contextmanager
+    def _store(self) -> Iterator[SqliteStore]:
+        """Opened for each question, because a SQLite connection belongs to one thread."""
+        spool_folder = self.folder / datadir.SPOOL
+        # Looking at a project with no data must not leave files behind.
+        has_data = os.path.exists(self._database) or os.path.exists(spool_folder)
+        try:
+            with contextlib.closing(SqliteStore(self._database if has_data else None)) as store:
+                for batch in spool.new_batches(spool_folder, store.bookmarks()):
+                    store.add_from_file(batch.operations, batch.rejections, batch.start, batch.end)
+                yield store
+        except (OSError, sqlite3.DatabaseError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise MemspanError(
+                f"Cannot use the store {self._database}: {cause}. "
+                "Pass --db with a new file in a writable folder to build a store from the spool."
+            ) from error
 
     def _resolve(self, what: Literal["turn", "memory"], prefix: str) -> str:
         prefix = prefix.encode("utf-8", "replace").decode()
-        ids = self._store.ids_starting(what, prefix, _CHOICES_LISTED + 1) if prefix else []
+        with self._store() as store:
+            ids = store.ids_starting(what, prefix, _CHOICES_LISTED + 1) if prefix else []
         if len(ids) == 1 or ids[:1] == [prefix]:
             return ids[0]
         if not ids:
@@ -153,3 +220,11 @@ class Project:
             )
         listed = ", ".join(ids[:_CHOICES_LISTED]) + (", …" if len(ids) > _CHOICES_LISTED else "")
         raise NotFound(f"{prefix!r} fits more than one {what}: {listed}. Give more of the id.")
+
+
+def _database_path(url: str) -> Path:
+    if "://" in url and not url.startswith("sqlite:///"):
+        raise MemspanError(
+            f"--db takes a file or sqlite:///FILE; {url.partition('://')[0]}:// is not supported."
+        )
+    return Path(os.path.expanduser(url.removeprefix("sqlite:///")))

@@ -200,3 +200,45 @@ def test_a_store_imported_or_defined_after_init_is_recorded(folder):
     """)
     assert done.stderr == ""
     assert [span.name for span in folder.spans()] == ["upsert_memory"]
+
+
+def test_a_subclass_with_its_own_signatures_is_recorded(recording):
+    class Renamed(InMemoryStore):
+        def put(self, ns, k, v):
+            super().put(ns, k, v)
+
+        def search(self, *args, **kwargs):
+            return super().search(*args, **kwargs)
+
+    store = Renamed()
+    store.put(USER, "home", SF)
+    store.search(USER)
+    assert [span.name for span in recording.spans()] == ["upsert_memory", "search_memory"]
+
+
+def test_a_key_does_not_capture_another_stores_id(recording, store):
+    store.put(USER, "1", SF)
+    with memspan.turn("q") as turn:
+        store.search(USER)
+        turn.retrieve("docs", [memspan.Record("1", "Refunds take 30 days")], selected=["1"])
+    assert recording.column(turn, "selected") == {"users/u1/1": None, "1": True}
+
+
+def test_a_cancelled_put_is_pending_because_it_may_commit(recording):
+    async def scenario(store):
+        put = asyncio.create_task(store.aput(USER, "home", SF))
+        await asyncio.sleep(0)
+        put.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await put
+
+    run_with_async_store("sqlite", scenario)
+    assert recording.memory("users/u1/home")["pending"] is True
+
+
+def test_why_names_another_namespace(recording, store):
+    with memspan.turn("I moved", user="u1"):
+        store.put(("profiles", "u1"), "home", OAKLAND)
+    with memspan.turn("Where?", user="u1") as turn:
+        store.search(USER)
+    assert recording.json("why", turn.id, "--expect", "oakland")["stage"] == "other_scope"

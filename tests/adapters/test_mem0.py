@@ -160,3 +160,31 @@ def test_wrap_returns_the_same_object_and_records_once(folder, mem0):
 def test_wrap_names_what_it_cannot_wrap():
     with pytest.raises(TypeError, match=r"no adapter for builtins\.dict"):
         memspan.wrap({})
+
+
+def test_deleting_by_agent_does_not_change_the_owner(recording, mem0):
+    (id_,) = mem0.learn("Likes tea", user_id="u1", agent_id="a1")
+    mem0.delete_all(agent_id="a1")
+    assert (recording.memory(id_)["owner"], recording.memory(id_)["status"]) == ("u1", "forgotten")
+
+
+@pytest.mark.parametrize("predates_the_recording", [False, True])
+def test_the_stale_city_is_found_with_no_annotation(folder, mem0, predates_the_recording):
+    if not predates_the_recording:
+        memspan.init(folder.path)
+    (old,) = mem0.learn("User lives in San Francisco")
+    mem0.learn("User likes pizza")
+    (new,) = mem0.learn("User recently moved to Oakland")
+    mem0.learn("User likes sushi")
+    memspan.init(folder.path)
+    with memspan.turn("Where do I live?", user="u1") as turn:
+        hits = mem0.search("user lives in", filters={"user_id": "u1"})["results"]
+        turn.prompt("\n".join(hit["memory"] for hit in hits if hit["id"] != new))
+    (finding,) = folder.json("check")
+    assert (finding["rule"], finding["severity"], finding["memories"]) == (
+        "stale-loaded",
+        "warning",
+        [old, new],
+    )
+    assert "inferred" in [clue["how"] for clue in finding["evidence"]]
+    assert folder.json("why", turn.id, "--expect", "Oakland")["stage"] == "not_loaded"

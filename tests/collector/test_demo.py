@@ -9,7 +9,7 @@ from recording import ROOT
 
 def test_the_demo_uses_every_verb_and_shows_its_incidents(folder):
     printed = folder.text("demo", "--no-ui")
-    assert printed.count("\n── ") == 4
+    assert printed.count("\nQuestion ") == 4
     assert {span.attributes["memspan.operation"] for span in folder.spans()} == set(Kind) - {
         Kind.GAP
     }

@@ -124,3 +124,25 @@ def test_a_cycle_has_one_root(recording):
     memspan.summarize(Record("a"), ["b", "a"])
     memspan.summarize(Record("c"), ["b"])
     assert [root_ids(recording, id_) for id_ in "abc"] == [["a"]] * 3
+
+
+def test_a_stale_hit_neither_confirms_a_write_nor_rolls_its_fields_back(recording):
+    old = Record("m", "old", expires_at="2020-01-01T00:00:00.12+0000", status="provisional")
+    memspan.store(old)
+    assert recording.memory("m")["status"] == "expired"
+    memspan.store(Record("m", "new", expires_at="2199-01-01", status="supported"), pending=True)
+    memspan.retrieve("q", [old])
+    shown = recording.memory("m")
+    assert (shown["content"], shown["status"], shown["pending"]) == ("new", "supported", True)
+
+
+def test_the_evidence_for_a_step_down_is_no_root(recording):
+    memspan.store(Record("claim", status="canonical"))
+    memspan.transition("claim", "provisional", evidence=["doubt"])
+    assert root_ids(recording, "claim") == ["claim"]
+
+
+def test_status_words_ignore_case(recording):
+    memspan.store(Record("m", "old", status="Deprecated"))
+    memspan.store(Record("m", "new"))
+    assert recording.memory("m")["status"] is None

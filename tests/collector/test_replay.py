@@ -125,3 +125,40 @@ def test_a_lost_span_turns_no_into_unknown(recording):
     file.write_bytes(b"".join(lines[:3] + lines[4:]))
     assert recording.column(turn, "loaded") == {"sf": True, "oak": None}
     assert recording.show(turn)["notes"] == ["1 span of this turn never arrived."]
+
+
+def test_words_inside_a_correction_are_not_the_old_memory(recording):
+    with memspan.turn("first", session="s"):
+        memspan.retrieve("q", [SF])
+    with memspan.turn("second", session="s") as turn:
+        turn.supersede("sf", by=Record("new", f"{SF.content} no more; now in Oakland"))
+        turn.prompt(f"{SF.content} no more; now in Oakland")
+    assert recording.rows(turn) == {}
+
+
+def test_a_hit_that_the_turn_rewrote_is_loaded_in_its_new_version(recording):
+    with memspan.turn("q") as turn:
+        turn.retrieve("q", [SF])
+        turn.update(Record("sf", OAKLAND.content))
+        turn.prompt(OAKLAND.content)
+    row = recording.rows(turn)["sf"]
+    assert (row["loaded"], row["version"], row["content"]) == (True, 2, OAKLAND.content)
+
+
+def test_a_prompt_that_failed_to_record_turns_no_into_unknown(recording, swallowed):
+    class Broken:
+        messages = property(lambda self: 1 / 0)
+
+    with memspan.turn("q") as turn:
+        turn.retrieve("q", [SF])
+        turn.prompt("Route this.")
+        turn.prompt(Broken())
+    assert swallowed.pop("record a prompt: ZeroDivisionError")
+    assert recording.column(turn, "loaded") == {"sf": None}
+
+
+def test_a_scored_rank_outweighs_a_fetch(recording):
+    with memspan.turn("q") as turn:
+        turn.retrieve("sf", [SF])
+        turn.retrieve("q", [Record("oak", score=0.7), Record("sf", score=0.0)])
+    assert recording.column(turn, "rank") == {"oak": 1, "sf": 2}

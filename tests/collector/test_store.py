@@ -43,6 +43,7 @@ def everything(recording):
         turns,
         [recording.show(t["id"]) for t in turns],
         list(map(recording.memory, "abc")),
+        recording.json("check", "--policy", "strict"),
         health,
     )
 

@@ -34,6 +34,8 @@ def test_stepping_to_the_stale_city_turn(page, serve):
     expect(new.nth(4)).to_have_text("nonot in the prompt")
     expect(page.locator(".js-plotly-plot")).to_contain_text("superseded by")
 
+    expect(page.locator(".ms-finding")).to_contain_text("was loaded although it was deprecated")
+
     page.reload()
     expect(page.locator(".ms-question")).to_contain_text("Where do I live?")
     page.get_by_role("combobox").click()

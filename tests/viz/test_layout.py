@@ -2,9 +2,8 @@ from memspan_viz.layout import arrange
 
 
 def test_boxes_do_not_overlap_and_a_long_edge_goes_round_them():
-    layers = {"guess": 0, "daily": 1, "weekly": 2, "old": 0, "new": 1}
     edges = [("guess", "daily"), ("daily", "weekly"), ("guess", "weekly"), ("old", "new")]
-    layout = arrange(layers, edges)
+    layout = arrange(["guess", "daily", "weekly", "old", "new"], edges)
     assert abs(layout.nodes["guess"].row - layout.nodes["old"].row) >= 1
     _, lane, _ = layout.routes[2]
     assert lane.column == 1

@@ -1,7 +1,7 @@
 """Places a layered graph on a grid: one column for each layer, one band for each family."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
@@ -24,7 +24,8 @@ class Layout(NamedTuple):
     rows: float
 
 
-def arrange(layers: Mapping[str, int], edges: Sequence[tuple[str, str]]) -> Layout:
+def arrange(nodes: Sequence[str], edges: Sequence[tuple[str, str]]) -> Layout:
+    layers = _layers(nodes, edges)
     column: dict[Hashable, int] = dict(layers.items())
     graph: nx.Graph[Hashable] = nx.Graph()
     graph.add_nodes_from(layers)
@@ -55,3 +56,14 @@ def arrange(layers: Mapping[str, int], edges: Sequence[tuple[str, str]]) -> Layo
     points = {item: Point(column[item], row[item]) for item in column}
     routes = [[points[item] for item in path] for path in paths]
     return Layout({id_: points[id_] for id_ in layers}, routes, top)
+
+
+def _layers(nodes: Sequence[str], edges: Sequence[tuple[str, str]]) -> dict[str, int]:
+    """The longest path from a source. An edge that would close a cycle does not count."""
+    acyclic: nx.DiGraph[str] = nx.DiGraph()
+    acyclic.add_nodes_from(nodes)
+    for source, target in edges:
+        if not nx.has_path(acyclic, target, source):
+            acyclic.add_edge(source, target)
+    depths = {id_: n for n, ids in enumerate(nx.topological_generations(acyclic)) for id_ in ids}
+    return {id_: depths[id_] for id_ in nodes}

@@ -8,7 +8,8 @@ from typing import Any
 import plotly.graph_objects as go
 from rich.cells import cell_len
 
-from memspan_collector import phrases
+from memspan_collector import prose
+from memspan_collector.analysis.history import DERIVATIONS
 from memspan_collector.analysis.lineage import Lineage, Node
 from memspan_collector.analysis.usage import Use
 from memspan_collector.model import Relation
@@ -24,6 +25,7 @@ _LINE_LENGTH, _LINES = 34, 3
 _VERBS = {
     Relation.DERIVED: "led to",
     Relation.SUMMARIZED: "summarised in",
+    Relation.RESTATED: "restated<br>(inferred)",
     Relation.SUPERSEDED: "superseded by",
     Relation.EVIDENCE: "evidence",
     Relation.SUPPORTS: "supports",
@@ -35,10 +37,11 @@ _VERBS = {
 def draw(lineage: Lineage, uses: Mapping[str, Use]) -> go.Figure:
     """`uses` says what the turn did with each memory; a loaded one gets a heavy border."""
     verbs: dict[tuple[str, str], list[str]] = {}
-    for edge in lineage.edges:
+    # Derivations first: where edges form a cycle, the later ones point back.
+    for edge in sorted(lineage.edges, key=lambda edge: edge.relation not in DERIVATIONS):
         verbs.setdefault((edge.source, edge.target), []).append(_VERBS[edge.relation])
-    layout = arrange({node.id: node.layer for node in lineage.nodes}, list(verbs))
-    width = max(node.layer for node in lineage.nodes) * _COLUMN + _BOX_WIDTH
+    layout = arrange([node.id for node in lineage.nodes], list(verbs))
+    width = max(point.column for point in layout.nodes.values()) * _COLUMN + _BOX_WIDTH
     height = round(layout.rows * _ROW)
 
     shapes, annotations, traces = [], [], []
@@ -67,6 +70,7 @@ def draw(lineage: Lineage, uses: Mapping[str, Use]) -> go.Figure:
 
 
 def _edge(route: list[Point], words: list[str]) -> tuple[go.Scatter, dict[str, Any]]:
+    inferred = words == [_VERBS[Relation.RESTATED]]
     forward = route[0].column < route[-1].column
     sides = (0, _BOX_WIDTH) if forward else (_BOX_WIDTH, 0)
     # An edge that points back runs lower, clear of one between the same two boxes.
@@ -77,7 +81,7 @@ def _edge(route: list[Point], words: list[str]) -> tuple[go.Scatter, dict[str, A
         x=xs,
         y=ys,
         mode="lines+markers",
-        line={"color": GREY, "width": 1.5},
+        line={"color": GREY, "width": 1.5, "dash": "dash" if inferred else "solid"},
         marker={"symbol": "arrow", "angleref": "previous", "size": [0] * (len(xs) - 1) + [11]},
         hoverinfo="skip",
     )
@@ -109,9 +113,9 @@ def _node(node: Node, at: Point, use: Use | None) -> tuple[dict[str, Any], dict[
         "line": {"color": colour, "width": 3.5 if use and use.loaded else 1},
         "fillcolor": tint(colour, 0.12),
     }
-    text = node.id if node.state.content is None else phrases.text(node.state.content)
-    marks = [node.status and f"{glyph} {phrases.shorten(node.status, 16)}", _use_in_turn(use)]
-    origin = node.state.origin and f"origin: {phrases.shorten(node.state.origin, 12)}"
+    text = node.id if node.state.content is None else prose.text(node.state.content)
+    marks = [node.status and f"{glyph} {prose.shorten(node.status, 16)}", _use_in_turn(use)]
+    origin = node.state.origin and f"origin: {prose.shorten(node.state.origin, 12)}"
     lines = [
         f"<b>{_joined(marks)}</b>",
         *map(_literal, _wrap(text)),

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from memspan_collector import phrases
-from memspan_collector.analysis.replay import Fact, Replay
+from memspan_collector import phrases, prose
+from memspan_collector.analysis.findings import Finding
+from memspan_collector.analysis.replay import Replay
+from memspan_collector.analysis.scene import Fact
+from memspan_collector.analysis.status import Status
 from memspan_collector.model import Message
-from memspan_viz.palette import BLUE, GREY, look, tint
+from memspan_viz.palette import BLUE, GREY, SEVERITY_COLOURS, look, tint
 
 _TEXT_SHOWN = 600
 _DIALOGUE_SHOWN = 4_000
@@ -37,6 +40,8 @@ STYLE = f"""<style>
   font-size: .85rem; white-space: nowrap; }}
 .ms-note {{ padding: .4rem .8rem; margin-bottom: .4rem; border-left: 3px solid #d08a00;
   background: {tint("#d08a00", 0.12)}; }}
+.ms-finding > .ms-text {{ font-weight: 600; }}
+.ms-finding summary {{ font-size: .875rem; cursor: pointer; }}
 .ms-message {{ font-family: monospace; font-size: .85rem; margin-bottom: .8rem; }}
 </style>"""
 
@@ -73,9 +78,24 @@ def dialogue(replay: Replay) -> str:
         )
         for label, text, style in rows
     )
-    about = [turn.user and f"user {turn.user}", phrases.local_time(turn.started), f"turn {turn.id}"]
+    about = [turn.user and f"user {turn.user}", prose.local_time(turn.started), f"turn {turn.id}"]
     footer = "<div></div>" + small([" · ".join(filter(None, about))])
     return f'<div class="ms-dialogue">{cells}{footer}</div>'
+
+
+def findings(found: Iterable[Finding]) -> str:
+    cards = []
+    for finding in found:
+        colour = SEVERITY_COLOURS[finding.severity]
+        turn = finding.turn.id if finding.turn else None
+        evidence = small(phrases.clue(clue, turn) for clue in finding.evidence)
+        cards.append(
+            f'<div class="ms-note ms-finding" style="border-color:{colour};'
+            f'background:{tint(colour, 0.12)}">{paragraph(finding.message)}'
+            f"<details><summary>{finding.severity} · {escape(finding.rule)} · "
+            f"{escape(finding.advice)}</summary>{evidence}</details></div>"
+        )
+    return "".join(cards)
 
 
 def facts_table(facts: Sequence[Fact]) -> str:
@@ -107,7 +127,7 @@ def _fact_row(fact: Fact) -> str:
     return _row(
         "" if hit is None or hit.rank is None else str(hit.rank),
         "" if hit is None or hit.score is None else f"{hit.score:.3g}",
-        paragraph(_cut(phrases.text(fact.content), _TEXT_SHOWN))
+        paragraph(_cut(prose.text(fact.content), _TEXT_SHOWN))
         + small([fact.id, *phrases.remarks(fact)]),
         phrases.yes_no(use.retrieved),
         (f"<b>{loaded}</b>" if use.loaded else loaded) + small([phrases.how_known(use)]),
@@ -117,12 +137,12 @@ def _fact_row(fact: Fact) -> str:
     )
 
 
-def _badge(status: str | None) -> str:
+def _badge(status: Status | None) -> str:
     if status is None:
         return small([phrases.NO_STATUS])
     colour, glyph = look(status)
     style = f"border-color:{colour};background:{tint(colour, 0.16)}"
-    word = escape(phrases.shorten(status, 30))
+    word = escape(prose.shorten(status, 30))
     return f'<span class="ms-badge" style="{style}">{glyph} {word}</span>'
 
 
@@ -144,4 +164,4 @@ def _div(css_class: str, text: str) -> str:
 
 def _cut(text: str, limit: int) -> str:
     more = len(text) - limit
-    return text if more <= 0 else f"{text[:limit]}… ({phrases.count(more, 'more character')})"
+    return text if more <= 0 else f"{text[:limit]}… ({prose.count(more, 'more character')})"

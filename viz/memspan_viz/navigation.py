@@ -5,7 +5,7 @@ The chosen turn's id lives in the URL, so it survives a reload and the arrival o
 
 import streamlit as st
 
-from memspan_collector import phrases
+from memspan_collector import phrases, prose
 from memspan_collector.errors import NotFound
 from memspan_collector.model import Conversation, TurnSummary
 from memspan_collector.project import Project
@@ -73,7 +73,7 @@ def _turn_list(turns: list[TurnSummary], index: int) -> None:
     first = max(0, min(index - _NEARBY_TURNS // 2, len(turns) - _NEARBY_TURNS))
     with st.container(key="turn-list", gap=None):
         for number, turn in enumerate(turns[first : first + _NEARBY_TURNS], first + 1):
-            question = phrases.shorten(turn.input or "(no question recorded)", 64)
+            question = prose.shorten(turn.input or "(no question recorded)", 64)
             st.button(
                 markup.literal_markdown(f"{number}. {question}"),
                 key=f"go-{turn.id}",

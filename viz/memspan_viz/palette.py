@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from memspan_collector.analysis.status import Standing, standing
+from memspan_collector.analysis.rules.rule import Severity
+from memspan_collector.analysis.status import Standing, Status
 
 
 class Look(NamedTuple):
@@ -13,6 +14,7 @@ class Look(NamedTuple):
 # Mid tones, which hold up on both the light and the dark theme.
 GREY = "#808793"
 BLUE = "#3b82d9"
+SEVERITY_COLOURS = {Severity.ERROR: "#dc4b3e", Severity.WARNING: "#d08a00", Severity.INFO: GREY}
 _BY_WORD = {
     "provisional": Look("#8d7fd6", "○"),
     "supported": Look("#2b9fb8", "◐"),
@@ -29,10 +31,10 @@ _BY_STANDING = {
 }
 
 
-def look(status: str | None) -> Look:
+def look(status: Status | None) -> Look:
     if status is None:
         return Look(GREY, "")
-    return _BY_WORD.get(status.strip().lower()) or _BY_STANDING[standing(status)]
+    return _BY_WORD.get(status.word) or _BY_STANDING[status.standing]
 
 
 def tint(colour: str, opacity: float) -> str:

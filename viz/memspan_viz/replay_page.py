@@ -3,7 +3,7 @@
 import streamlit as st
 
 from memspan.conventions import Kind
-from memspan_collector import phrases
+from memspan_collector import phrases, prose
 from memspan_collector.analysis.replay import Replay
 from memspan_collector.model import TurnSummary
 from memspan_collector.project import Project
@@ -12,11 +12,15 @@ from memspan_viz import lineage_figure, markup
 _ROWS_SHOWN = 200
 _SEARCHES_SHOWN = 10
 _NODES_SHOWN = 40
+_FINDINGS_SHOWN = 10
 
 
 def show(project: Project, turn: TurnSummary) -> None:
-    replay = project.replay(turn.id)
+    replay = project.show(turn.id)
     st.html(markup.dialogue(replay))
+    if replay.findings:
+        st.html(markup.findings(replay.findings[:_FINDINGS_SHOWN]))
+        _say_what_is_folded(len(replay.findings) - _FINDINGS_SHOWN)
     if notes := phrases.turn_notes(replay):
         st.html(markup.notes(notes))
     _facts(replay)
@@ -73,10 +77,10 @@ def _prompts(replay: Replay) -> None:
     for number, op in enumerate(prompts[:_SEARCHES_SHOWN], 1):
         with st.expander("The prompt" if len(prompts) == 1 else f"Prompt {number}"):
             captured = markup.prompt(op.messages or [])
-            st.html(captured or markup.small([phrases.NOT_CAPTURED]))
+            st.html(captured or markup.small([prose.NOT_CAPTURED]))
     _say_what_is_folded(len(prompts) - _SEARCHES_SHOWN)
 
 
 def _say_what_is_folded(number: int) -> None:
     if number > 0:
-        st.caption(f"{number:,} more are not shown; `memspan show` lists them all.")
+        st.caption(f"{number:,} more are not shown; `memspan show --json` lists them all.")

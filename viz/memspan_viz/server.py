@@ -13,7 +13,7 @@ import streamlit as st
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from memspan_viz.settings import DB_VARIABLE, DIR_VARIABLE
+from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE
 
 _HOST = "127.0.0.1"
 _CONFIG = {
@@ -34,10 +34,12 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--dir", required=True)
     parser.add_argument("--db", default="")
+    parser.add_argument("--config", default="")
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--open", action="store_true")
     arguments = parser.parse_args()
     os.environ[DIR_VARIABLE], os.environ[DB_VARIABLE] = arguments.dir, arguments.db
+    os.environ[CONFIG_VARIABLE] = arguments.config
     threading.Thread(target=_announce, args=(arguments.port, arguments.open), daemon=True).start()
     # Without the Host check, any web page could read the recordings by rebinding its DNS name.
     only_local = Middleware(TrustedHostMiddleware, allowed_hosts=[_HOST, "localhost"])

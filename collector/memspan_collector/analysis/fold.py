@@ -1,15 +1,15 @@
-"""Folds operations into each memory's history. The order they are given in does not matter."""
+"""How one operation changes one memory."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from memspan.conventions import Kind, Role
 from memspan_collector.analysis.memory import Change, Event, Memory, State, Version
-from memspan_collector.analysis.status import DEPRECATED, FORGOTTEN, Standing, same_word, standing
-from memspan_collector.model import Link, Mention, Operation, Position, Relation
+from memspan_collector.analysis.status import DEPRECATED, FORGOTTEN, Status, is_retired, word
+from memspan_collector.model import Mention, Operation
 
 _DESCRIPTION = (
     *("store", "owner", "scope", "tier", "origin", "source", "key"),
@@ -19,53 +19,23 @@ _WRITES = {Kind.UPDATE: Change.UPDATED, Kind.SUMMARIZE: Change.SUMMARIZED}
 _CHANGES_NOTHING = (Kind.RETRIEVE, Kind.LOAD, Kind.PROMPT)
 
 
-@dataclass(frozen=True, slots=True)
-class Edge:
-    source: str
-    relation: Relation
-    target: str
-    operation: Operation
-    """The first one to report it."""
-
-
-class History:
-    def __init__(self, operations: Iterable[Operation]) -> None:
-        self.memories: dict[str, Memory] = {}
-        self._edges: dict[Link, Edge] = {}
-        for operation in sorted(operations, key=lambda operation: operation.position):
-            self._apply(operation)
-
-    def memory(self, id_: str) -> Memory:
-        """A memory that nothing described has an empty history."""
-        return self.memories.get(id_) or Memory(id_)
-
-    def edges(self, until: Position | None = None) -> list[Edge]:
-        return [e for e in self._edges.values() if until is None or e.operation.position <= until]
-
-    def _named(self, id_: str, op: Operation) -> Memory:
-        if id_ not in self.memories:
-            self.memories[id_] = Memory(id_, first_named=op.position)
-        return self.memories[id_]
-
-    def _apply(self, op: Operation) -> None:
-        for mention in op.mentions:
-            memory = self._named(mention.id, op)
-            _fill_in_text(memory, mention)
-            if op.failed:
-                if op.kind not in _CHANGES_NOTHING and mention.role in (Role.WRITTEN, Role.SUBJECT):
-                    _note(memory, Change.FAILED, op, memory.state)
-            elif mention.role is Role.WRITTEN:
-                _write(memory, mention, op)
-            elif mention.role in (Role.HIT, Role.PREVIOUS):
-                _observe(memory, mention, op)
-            elif mention.role is Role.SUCCESSOR:
-                memory.advance(op.position, _reinstated(memory.state))
-            elif mention.role is Role.SUBJECT:
-                _act_on(memory, mention, op)
-        for link in op.links():
-            if link.source != link.target:
-                self._named(link.source, op)
-                self._edges.setdefault(link, Edge(*link, op))
+def apply(
+    memory: Memory, mention: Mention, op: Operation, classify: Callable[[str], Status]
+) -> None:
+    spelled = op.status if op.kind is Kind.TRANSITION else mention.status
+    status = None if spelled is None else classify(spelled)
+    _fill_in_text(memory, mention)
+    if op.failed:
+        if op.kind not in _CHANGES_NOTHING and mention.role in (Role.WRITTEN, Role.SUBJECT):
+            _note(memory, Change.FAILED, op, memory.state)
+    elif mention.role is Role.WRITTEN:
+        _write(memory, mention, op, status)
+    elif mention.role in (Role.HIT, Role.PREVIOUS):
+        _observe(memory, mention, op, status)
+    elif mention.role is Role.SUCCESSOR:
+        memory.advance(op.position, _reinstated(memory.state))
+    elif mention.role is Role.SUBJECT:
+        _act_on(memory, mention, op, status)
 
 
 def _fill_in_text(memory: Memory, mention: Mention) -> None:
@@ -100,8 +70,8 @@ def _described(state: State, mention: Mention) -> State:
     return replace(state, **changes) if changes else state
 
 
-def _with_status(state: State, status: str) -> State:
-    successor = state.superseded_by if standing(status) is Standing.RETIRED else None
+def _with_status(state: State, status: Status) -> State:
+    successor = state.superseded_by if is_retired(status) else None
     return replace(state, status=status, reported_status=status, superseded_by=successor)
 
 
@@ -124,16 +94,16 @@ def _differs(state: State, mention: Mention) -> bool:
 
 
 def _reinstated(state: State) -> State:
-    if state.status not in (DEPRECATED, FORGOTTEN):
+    if word(state.status) not in (DEPRECATED, FORGOTTEN):
         return state
     return replace(state, status=None, reported_status=None, superseded_by=None)
 
 
-def _write(memory: Memory, mention: Mention, op: Operation) -> None:
+def _write(memory: Memory, mention: Mention, op: Operation, status: Status | None) -> None:
     state = memory.state
     rewritten = _differs(state, mention)
     asserted_anew = op.kind is Kind.SUPERSEDE or (rewritten and op.kind is not Kind.UPDATE)
-    if state.status == FORGOTTEN:
+    if word(state.status) == FORGOTTEN:
         state = replace(_reinstated(state), expires_at=None)
     elif asserted_anew:
         state = _reinstated(state)
@@ -141,37 +111,46 @@ def _write(memory: Memory, mention: Mention, op: Operation) -> None:
     # Masked texts can look alike and still differ.
     if rewritten or (mention.masked and mention.fingerprint):
         state = replace(state, version=_new_version(memory, mention, op))
-    if mention.status is not None:
-        state = _with_status(state, mention.status)
-    overwrote = rewritten and memory.state.version is not None and memory.state.status != FORGOTTEN
+    if mention.fingerprint is not None:
+        state = replace(state, written_at=op.ended)
+    if status is not None:
+        state = _with_status(state, status)
+    if op.user is not None:
+        memory.writers.setdefault(op.user, op.position)
+    overwrote = (
+        rewritten and memory.state.version is not None and word(memory.state.status) != FORGOTTEN
+    )
     change = _WRITES.get(op.kind, Change.UPDATED if overwrote else Change.STORED)
     version = state.version if mention.fingerprint else None
     _note(memory, change, op, state, op.having(Role.SOURCE), version)
 
 
-def _observe(memory: Memory, mention: Mention, op: Operation) -> None:
+def _observe(memory: Memory, mention: Mention, op: Operation, status: Status | None) -> None:
     """The provider showed the memory as it has it, which may be news."""
     known = memory.state
     last = next((e for e in reversed(memory.events) if e.change is not Change.FAILED), None)
     if last is not None and last.operation.ended > op.started and last.operation is not op:
         return  # it ran beside a change, so it may rightly show either side of that
-    state = _described(known, mention)
+    version = memory.version_with(mention.fingerprint) if _differs(known, mention) else None
+    if version and known.version and known.version.written and mention.role is Role.HIT:
+        # A stale index or cache: the write stands, and the rest of this hit is as old as its text.
+        _note(memory, Change.OLD_VERSION_RETURNED, op, known, version=version)
+        return
+    state, change = _described(known, mention), None
     if state.pending:
         state = replace(state, pending=False)
-    change, version = None, None
     if _differs(known, mention):
-        version = memory.version_with(mention.fingerprint)
-        if version and known.version and known.version.written and mention.role is Role.HIT:
-            change = Change.OLD_VERSION_RETURNED  # a stale index or cache; the write stands
-        else:
-            version = _new_version(memory, mention, op)
-            state = replace(state, version=version)
-            change = None if known.version is None else Change.CHANGED_OUT_OF_SIGHT
+        version = _new_version(memory, mention, op)
+        state = replace(state, version=version, written_at=mention.written_at)
+        if known.version is not None:
+            change = Change.CHANGED_OUT_OF_SIGHT
+            if word(known.status) == FORGOTTEN:
+                state = _reinstated(state)  # new text: it was stored again
     # A provider that repeats its last word has not undone a supersede that it knows nothing of.
-    if mention.status is not None and not same_word(mention.status, known.reported_status):
-        if known.status != FORGOTTEN:
-            state = _with_status(state, mention.status)
-        if not same_word(state.status, known.status):
+    if status is not None and status.word != word(known.reported_status):
+        if word(state.status) != FORGOTTEN:
+            state = _with_status(state, status)
+        if word(state.status) != word(known.status):
             change = change or Change.CHANGED_OUT_OF_SIGHT
     if last is None:
         change = Change.FIRST_SEEN
@@ -181,19 +160,19 @@ def _observe(memory: Memory, mention: Mention, op: Operation) -> None:
         _note(memory, change, op, state, version=version)
 
 
-def _act_on(memory: Memory, mention: Mention, op: Operation) -> None:
+def _act_on(memory: Memory, mention: Mention, op: Operation, status: Status | None) -> None:
     if mention.fingerprint is not None:
-        _observe(memory, mention, op)
+        _observe(memory, mention, op, None)
     state = _described(memory.state, mention)
     if op.kind is Kind.SUPERSEDE:
         successors = op.having(Role.WRITTEN, Role.SUCCESSOR)
         if all(successor.id != memory.id for successor in successors):  # else it is a new version
             by = successors[0].id if successors else None
-            status = FORGOTTEN if state.status == FORGOTTEN else DEPRECATED
+            status = FORGOTTEN if word(state.status) == FORGOTTEN else DEPRECATED
             state = replace(state, status=status, superseded_by=by)
             _note(memory, Change.SUPERSEDED, op, state, successors)
-    elif op.kind is Kind.TRANSITION and op.status is not None:
-        state = _with_status(state, op.status)
+    elif op.kind is Kind.TRANSITION and status is not None:
+        state = _with_status(state, status)
         _note(memory, Change.TRANSITION, op, state, op.having(Role.EVIDENCE))
     elif op.kind is Kind.LINK and op.relation is not None:
         _note(memory, Change.LINKED, op, state, op.having(Role.TARGET))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from typing import Any
 
 from memspan.conventions import Word
-from memspan_collector.analysis.status import EXPIRED, Standing, standing
+from memspan_collector import prose
+from memspan_collector.analysis.status import EXPIRED, Status, is_retired
 from memspan_collector.model import Operation, Position
 
 
@@ -28,11 +29,13 @@ class State:
     """What is known of a memory at one point. None is unknown."""
 
     version: Version | None = None
-    status: str | None = None
-    reported_status: str | None = None
+    status: Status | None = None
+    reported_status: Status | None = None
     """The provider's last word, which `supersede` and `forget` do not change."""
     superseded_by: str | None = None
     pending: bool = False
+    written_at: int | None = None
+    """When its text was last asserted: by a recorded write, or else by the provider's word."""
     expires_at: int | None = None
     store: str | None = None
     owner: str | None = None
@@ -48,9 +51,9 @@ class State:
     def content(self) -> Any:
         return None if self.version is None else self.version.content
 
-    def status_at(self, time: int) -> str | None:
+    def status_at(self, time: int) -> Status | None:
         expired = self.expires_at is not None and self.expires_at <= time
-        return EXPIRED if expired and standing(self.status) is not Standing.RETIRED else self.status
+        return EXPIRED if expired and not is_retired(self.status) else self.status
 
 
 class Change(Word):
@@ -80,17 +83,29 @@ class Event:
     version: Version | None = None
     """The version that it wrote or showed, if any."""
 
+    @property
+    def is_write(self) -> bool:
+        return self.change in (Change.STORED, Change.UPDATED, Change.SUMMARIZED)
 
-@dataclass(slots=True)
+    @property
+    def position(self) -> Position:
+        return self.operation.position
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Memory:
     id: str
     state: State = field(default_factory=State)
     """The latest."""
     versions: list[Version] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
-    first_named: Position | None = None
+    first_named: tuple[int, int] = (0, 0)
+    """When an operation first named it, and how many memories had been named by then."""
     _positions: list[Position] = field(default_factory=list)
     _states: list[State] = field(default_factory=list)
+
+    writers: dict[str, Position] = field(default_factory=dict)
+    """The users in whose turns it was written, each with the first time."""
 
     def advance(self, position: Position, state: State) -> None:
         if state != self.state:
@@ -104,6 +119,18 @@ class Memory:
             return self.state
         index = bisect_right(self._positions, position)
         return self._states[index - 1] if index else State()
+
+    def before(self, position: Position) -> State:
+        index = bisect_left(self._positions, position)
+        return self._states[index - 1] if index else State()
+
+    def status_during(self, op: Operation) -> Status | None:
+        return self.at(op.position).status_at(op.ended)
+
+    def named(self, op: Operation | None = None) -> str:
+        """For a sentence: its text as of `op`, or its id."""
+        content = self.at(None if op is None else op.position).content
+        return prose.quote(self.state.content if content is None else content, self.id)
 
     def version_with(self, fingerprint: str | None) -> Version | None:
         return next((v for v in reversed(self.versions) if v.fingerprint == fingerprint), None)

@@ -1,56 +1,123 @@
-"""One turn as it happened, with each memory's state then and now."""
+"""One turn as it happened, with each memory's state at the time."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from memspan.conventions import Kind
+from memspan_collector import prose
 from memspan_collector.analysis.history import History
-from memspan_collector.analysis.memory import Change, Event, State, Version
-from memspan_collector.analysis.usage import Use, missing_spans, uses
+from memspan_collector.analysis.memory import Change, Event, Memory, State, Version
+from memspan_collector.analysis.status import Status
+from memspan_collector.analysis.usage import Use, is_whole, missing_spans, uses
 from memspan_collector.model import Operation, TurnSummary
 
 
 @dataclass(frozen=True, slots=True)
 class Fact:
-    """A memory that the turn retrieved or loaded."""
+    """A memory that a turn retrieved or loaded."""
 
-    use: Use
+    memory: Memory
+    use: Use = field(repr=False)
     content: Any
     """The text that the turn had, which may have changed since."""
-    version: Version | None
-    then: State
-    now: State
-    status: str | None
-    status_now: str | None
+    version: Version | None = field(repr=False)
+    moment: Operation = field(repr=False)
+    """When it was loaded, or else last retrieved."""
+    then: State = field(repr=False)
+    status: Status | None
 
     @property
     def id(self) -> str:
-        return self.use.id
+        return self.memory.id
+
+    @property
+    def name(self) -> str:
+        return prose.quote(self.content, self.id)
+
+    @property
+    def status_now(self) -> Status | None:
+        return self.memory.state.status_at(time.time_ns())
 
     @property
     def text_changed_since(self) -> bool:
-        latest = self.now.version
-        return bool(self.version and latest and self.version.fingerprint != latest.fingerprint)
+        return _differ(self.version, self.memory.state.version)
+
+    @property
+    def is_old_version(self) -> bool:
+        """Its text had been replaced by the time that the turn used it."""
+        current = self.then.version
+        return _differ(self.version, current) and _number(self.version) < _number(current)
 
 
-@dataclass(frozen=True, slots=True)
-class Replay:
-    turn: TurnSummary
-    operations: Sequence[Operation]
-    facts: list[Fact]
-    changes: list[Event]
-    """What the turn wrote, changed or found changed."""
-    history: History
+def _differ(one: Version | None, other: Version | None) -> bool:
+    return one is not None and other is not None and one.fingerprint != other.fingerprint
+
+
+def _number(version: Version | None) -> int:
+    return 0 if version is None else version.number
+
+
+@dataclass(eq=False)
+class Scene:
+    """A turn, or one operation that ran outside any turn."""
+
+    turn: TurnSummary | None
+    operations: Sequence[Operation] = field(repr=False)
+    events: Sequence[Event] = field(repr=False)
+    history: History = field(repr=False)
+
+    @cached_property
+    def facts(self) -> list[Fact]:
+        return [_fact(use, self.history.memory(use.id)) for use in uses(self.operations)]
+
+    @cached_property
+    def loaded(self) -> list[Fact]:
+        return [fact for fact in self.facts if fact.use.loaded]
+
+    @property
+    def relied_on(self) -> list[Fact]:
+        """What was loaded as being true today, and not knowingly as history."""
+        return [fact for fact in self.loaded if not fact.use.historical]
+
+    @property
+    def changes(self) -> list[Event]:
+        """What it wrote, changed or found changed."""
+        return [event for event in self.events if event.change is not Change.FIRST_SEEN]
+
+    @property
+    def writes(self) -> list[Event]:
+        return [event for event in self.events if event.is_write]
 
     def of_kind(self, *kinds: Kind) -> list[Operation]:
         return [op for op in self.operations if op.kind in kinds]
 
     @property
+    def user(self) -> str | None:
+        return None if self.turn is None else self.turn.user
+
+    @property
+    def question(self) -> str | None:
+        return None if self.turn is None else self.turn.input
+
+    @property
+    def last(self) -> Operation:
+        """Feedback may come days later, and is not when the turn happened."""
+        work = (op for op in reversed(self.operations) if op.kind is not Kind.FEEDBACK)
+        return next(work, self.operations[-1])
+
+    @property
     def finished(self) -> bool:
         return bool(self.of_kind(Kind.TURN))
+
+    @property
+    def whole(self) -> bool:
+        return is_whole(self.operations)
 
     @property
     def missing_spans(self) -> int | None:
@@ -64,42 +131,43 @@ class Replay:
     def feedback(self) -> Operation | None:
         return next(reversed(self.of_kind(Kind.FEEDBACK)), None)
 
+    @property
+    def judged_bad(self) -> bool:
+        return self.feedback is not None and self.feedback.feedback_ok is False
 
-def replay(
-    turn: TurnSummary, operations: Sequence[Operation], history: History, now: int
-) -> Replay:
-    """`history` must cover every memory that the turn's `operations` name."""
-    named = dict.fromkeys(mention.id for op in operations for mention in op.mentions)
-    changes = [
-        event
-        for id_ in named
-        for event in history.memory(id_).events
-        if event.operation.turn == turn.id and event.change is not Change.FIRST_SEEN
+
+def scenes(history: History, turns: Iterable[TurnSummary]) -> list[Scene]:
+    """In the order that they began."""
+    summaries = {turn.id: turn for turn in turns}
+    operations: dict[object, list[Operation]] = defaultdict(list)
+    events: dict[object, list[Event]] = defaultdict(list)
+    for op in history.operations:
+        operations[op.turn or op.position].append(op)
+    for memory in history.memories.values():
+        for event in memory.events:
+            events[event.operation.turn or event.position].append(event)
+    return [
+        Scene(
+            summaries.get(ops[0].turn or ""),
+            ops,
+            sorted(events.get(key, ()), key=lambda event: event.position),
+            history,
+        )
+        for key, ops in operations.items()
     ]
-    changes.sort(key=lambda event: event.operation.position)
-    facts = [_fact(use, history, now) for use in uses(operations)]
-    return Replay(turn, operations, facts, changes, history)
 
 
-def _fact(use: Use, history: History, now: int) -> Fact:
-    memory, moment = history.memory(use.id), use.moment
+def _fact(use: Use, memory: Memory) -> Fact:
+    moment = use.moment
     then = memory.at(moment.position)
     hits = [hit for search, hit in use.hits if search.position <= moment.position]
     seen = hits[-1] if hits else use.hit
-    if use.loaded and use.check is not None:
-        seen = (
-            use.check[1] if seen is None or use.check[1].fingerprint != seen.fingerprint else seen
-        )
+    check = use.check
+    # The prompt may hold another version than the search returned.
+    if use.loaded and check and (seen is None or check[1].fingerprint != seen.fingerprint):
+        seen = check[1]
     version = then.version
     if seen and seen.fingerprint and (version is None or version.fingerprint != seen.fingerprint):
         version = memory.version_with(seen.fingerprint)
     content = seen.content if seen and seen.content is not None else version and version.content
-    return Fact(
-        use=use,
-        content=content,
-        version=version,
-        then=then,
-        now=memory.state,
-        status=then.status_at(moment.ended),
-        status_now=memory.state.status_at(now),
-    )
+    return Fact(memory, use, content, version, moment, then, then.status_at(moment.ended))

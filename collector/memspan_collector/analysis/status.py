@@ -1,8 +1,10 @@
 """Status words, and what each means for a prompt."""
 
-from memspan.conventions import Word
+from __future__ import annotations
 
-DEPRECATED, EXPIRED, FORGOTTEN = "deprecated", "expired", "forgotten"
+from collections.abc import Mapping
+
+from memspan.conventions import Word
 
 
 class Standing(Word):
@@ -14,22 +16,54 @@ class Standing(Word):
     UNCLASSED = "unclassed"
 
 
-_RETIRED = (
-    *(DEPRECATED, "quarantined", EXPIRED, FORGOTTEN),
-    # Providers' own words.
-    *("superseded", "invalid", "rejected", "suppressed", "archived", "forensic_only"),
+# Retired because it is wrong or not trusted, which taints what was made from it.
+_DISCREDITED = ("deprecated", "quarantined", "superseded", "invalid", "rejected")
+_PUT_AWAY = (
+    *("expired", "forgotten", "suppressed", "archived", "forensic_only"),
     *("resolved_forensic_residue", "evidence_only", "pending_review"),
 )
+_RUNGS = {"provisional": 1, "supported": 2, "canonical": 3}
 _STANDINGS = {
-    **dict.fromkeys(("provisional", "supported", "canonical"), Standing.LIVE),
+    **dict.fromkeys(_RUNGS, Standing.LIVE),
     "disputed": Standing.DISPUTED,
-    **dict.fromkeys(_RETIRED, Standing.RETIRED),
+    **dict.fromkeys(_DISCREDITED + _PUT_AWAY, Standing.RETIRED),
 }
 
 
-def standing(status: str | None) -> Standing:
-    return _STANDINGS.get((status or "").strip().lower(), Standing.UNCLASSED)
+class Status(str):
+    """A status as the provider spelled it, with its meaning."""
+
+    word: str
+    standing: Standing
+
+    @classmethod
+    def of(cls, spelled: str, own_words: Mapping[str, Standing] | None = None) -> Status:
+        status = cls(spelled)
+        status.word = spelled.strip().lower()
+        usual = _STANDINGS.get(status.word, Standing.UNCLASSED)
+        status.standing = (own_words or {}).get(status.word, usual)
+        return status
 
 
-def same_word(one: str | None, other: str | None) -> bool:
-    return (one or "").strip().lower() == (other or "").strip().lower()
+DEPRECATED, EXPIRED, FORGOTTEN = map(Status.of, ("deprecated", "expired", "forgotten"))
+
+
+def standing(status: Status | None) -> Standing:
+    return Standing.UNCLASSED if status is None else status.standing
+
+
+def word(status: Status | None) -> str | None:
+    return None if status is None else status.word
+
+
+def is_retired(status: Status | None) -> bool:
+    return standing(status) is Standing.RETIRED
+
+
+def is_discredited(status: Status | None) -> bool:
+    return is_retired(status) and word(status) in _DISCREDITED
+
+
+def rung(status: Status | None) -> int:
+    """Its place on the ladder from provisional to canonical; 0 for any other status."""
+    return _RUNGS.get(word(status) or "", 0)

@@ -1,43 +1,66 @@
 """One memory as of a point in history: its past, its lineage, and the turns that it reached."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from memspan_collector.analysis.history import History
-from memspan_collector.analysis.lineage import DERIVATIONS, Root, roots
+from memspan_collector.analysis.earned import Earned, earned
+from memspan_collector.analysis.history import DERIVATIONS, Edge, History
+from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.memory import Event, State, Version
+from memspan_collector.analysis.roots import Root, Trust
+from memspan_collector.analysis.status import Status
 from memspan_collector.model import Position, TurnSummary
 
 
 @dataclass(frozen=True, slots=True)
 class Story:
     id: str
-    state: State
-    status: str | None
-    versions: list[Version]
-    events: list[Event]
-    derived_from: list[str]
+    status: Status | None
+    earned: Earned
+    trust: Trust
     roots: list[Root]
     loaded_in: list[TurnSummary]
-    history: History
-    at: Position | None
+    descendants: list[str]
+    """Every memory made from it, however indirectly."""
+    reached: list[TurnSummary]
+    """Every turn that loaded it or one of those."""
+    state: State = field(repr=False)
+    parents: list[Edge] = field(repr=False)
+    versions: list[Version] = field(repr=False)
+    events: list[Event] = field(repr=False)
+    history: History = field(repr=False)
+    at: Position | None = field(repr=False)
 
 
-def story(
-    id_: str, history: History, loaded_in: list[TurnSummary], at: Position | None, time: int
-) -> Story:
-    """`history` must cover the memory and all of its ancestors."""
-    memory = history.memory(id_)
-    state = memory.at(at)
-    parents = (e.source for e in history.edges(at) if e.target == id_ and e.relation in DERIVATIONS)
+def story(id_: str, inquiry: Inquiry, at: Position | None, time: int) -> Story:
+    memory = inquiry.history.memory(id_)
+    descendants = inquiry.ancestry.descendants(id_, at)
+    parents = {e.source: e for e in reversed(inquiry.history.edges_into(id_, DERIVATIONS, at))}
     return Story(
         id=id_,
-        state=state,
-        status=state.status_at(time),
+        status=memory.at(at).status_at(time),
+        earned=earned(id_, inquiry, at, time),
+        trust=inquiry.ancestry.trust(id_, at),
+        roots=inquiry.ancestry.roots(id_, at),
+        loaded_in=_turns_that_loaded([id_], inquiry, at),
+        descendants=descendants,
+        reached=_turns_that_loaded([id_, *descendants], inquiry, at),
+        state=memory.at(at),
+        parents=list(reversed(parents.values())),
         versions=[v for v in memory.versions if at is None or v.operation.position <= at],
-        events=[e for e in memory.events if at is None or e.operation.position <= at],
-        derived_from=list(dict.fromkeys(parents)),
-        roots=roots(id_, history, at),
-        loaded_in=loaded_in,
-        history=history,
+        events=[e for e in memory.events if at is None or e.position <= at],
+        history=inquiry.history,
         at=at,
     )
+
+
+def _turns_that_loaded(
+    ids: Iterable[str], inquiry: Inquiry, at: Position | None
+) -> list[TurnSummary]:
+    turns = {
+        scene.turn
+        for id_ in ids
+        for scene, fact in inquiry.appearances.get(id_, ())
+        if scene.turn and fact.use.loaded and (at is None or fact.moment.position <= at)
+    }
+    return sorted(turns, key=lambda turn: (turn.started, turn.id))

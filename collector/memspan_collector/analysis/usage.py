@@ -17,6 +17,7 @@ class Evidence(Word):
 
     REPORTED = "reported"
     OBSERVED = "observed"
+    INFERRED = "inferred"
 
 
 @dataclass(slots=True)
@@ -33,8 +34,9 @@ class Use:
 
     @property
     def hit(self) -> Mention | None:
-        """From the search that ranked it best."""
-        return min((m for _, m in self.hits), key=lambda m: m.rank or 0, default=None)
+        """From the search that ranked it best. A scored rank says more than a place in a list."""
+        hits = (mention for _, mention in self.hits)
+        return min(hits, key=lambda hit: (hit.score is None, hit.rank or 0), default=None)
 
     @property
     def selected(self) -> bool | None:
@@ -82,6 +84,11 @@ def missing_spans(operations: Sequence[Operation]) -> int | None:
     return max(end.turn_spans - arrived, 0)
 
 
+def is_whole(operations: Sequence[Operation]) -> bool:
+    """Whether a turn's record is complete, which any argument from absence needs."""
+    return missing_spans(operations) == 0 and all(op.kind is not Kind.GAP for op in operations)
+
+
 def uses(operations: Sequence[Operation]) -> list[Use]:
     """Given one turn's operations in order: its hits, search by search, then other loads."""
     done = [op for op in operations if not op.failed]
@@ -99,11 +106,10 @@ def uses(operations: Sequence[Operation]) -> list[Use]:
                 elif mention.role is Role.CHECKED:
                     use.checks.append((op, mention))
 
-    # "No" is an argument from absence, which needs the turn's record to be whole.
-    whole = missing_spans(operations) == 0 and all(op.kind is not Kind.GAP for op in operations)
+    whole = is_whole(operations)
     loads = [op for op in done if op.kind is Kind.LOAD]
     all_loads_known = whole and bool(loads) and not any(load.gaps for load in loads)
-    lost_spans = bool(missing_spans(operations))
+    lost_spans = missing_spans(operations) or any(op.kind is Kind.GAP for op in operations)
     for use in found.values():
         use.retrieved = True if use.hits else False if whole else None
         if use.presence in _FOUND:

@@ -3,7 +3,18 @@ import sys
 
 import typer
 
-from memspan_collector.cli import demo, doctor, memory, options, show, terminal, turns, ui
+from memspan_collector.cli import (
+    check,
+    demo,
+    doctor,
+    memory,
+    options,
+    show,
+    terminal,
+    turns,
+    ui,
+    why,
+)
 from memspan_collector.errors import MemspanError
 
 app = typer.Typer(
@@ -13,7 +24,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(options.before_the_command)
-for command in (demo.demo, ui.ui, turns.turns, show.show, memory.memory, doctor.doctor):
+for command in (
+    demo.demo,
+    ui.ui,
+    check.check,
+    why.why,
+    turns.turns,
+    show.show,
+    memory.memory,
+    doctor.doctor,
+):
     app.command()(command)
 
 

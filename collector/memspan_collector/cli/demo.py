@@ -2,12 +2,12 @@ import shlex
 from typing import Annotated
 
 import typer
+from rich.rule import Rule
 
 from memspan_collector.cli import options, terminal, ui
 from memspan_collector.cli.show import print_replay
 from memspan_collector.demo import script
 from memspan_collector.errors import MemspanError
-from memspan_collector.project import open_project
 
 
 def demo(
@@ -17,32 +17,29 @@ def demo(
     no_open: options.NoOpen = False,
     dir: options.Dir = None,
     db: options.Db = None,
+    config: options.Config = None,
 ) -> None:
     """Record a scripted agent with four memory bugs, and open it. Needs no key or network."""
-    location = options.location(context, dir, db)
-    with open_project(*location) as project:
-        if set(project.health().services) - {script.SERVICE}:
-            terminal.say(
-                f"{project.folder} holds your own recordings, so the demo goes beside them."
-            )
-            location = options.Location(project.folder / "demo", None)
-    with open_project(*location) as project:
-        if not project.health().spans:
-            script.record(project.folder)
-    with open_project(*location) as project:
-        turns = project.turns()
-        if not turns:
-            raise MemspanError(f"Cannot write to {project.folder}. Name another folder with --dir.")
-        terminal.say(f"The demo's {len(turns)} turns are recorded in {project.folder}")
-        if no_ui or not ui.viewer_is_installed():
-            for turn in turns:
-                if incident := script.INCIDENTS.get(turn.input or ""):
-                    terminal.say("", terminal.plain(f"── {incident}", "bold cyan"), "")
-                    print_replay(project.replay(turn.id))
-            terminal.say(
-                "", f"To list every turn: memspan turns --dir {shlex.quote(str(project.folder))}"
-            )
-            if not no_ui:
-                terminal.say(ui.INSTALL_VIEWER)
-            return
-    ui.serve(location, port, open_browser=not no_open)
+    location = options.location(context, dir, db, config)
+    project = location.open()
+    if set(project.health().services) - {script.SERVICE}:
+        terminal.say(f"{project.folder} holds your own recordings, so the demo goes beside them.")
+        location = location._replace(dir=project.folder / "demo", db=None)
+        project = location.open()
+    if not project.health().spans:
+        script.record(project.folder)
+    if not (turns := project.health().turns):
+        raise MemspanError(
+            f"Nothing could be recorded in {project.folder}. Name a writable folder with --dir, "
+            "and check that OTEL_SDK_DISABLED is not set."
+        )
+    terminal.say(f"The demo's {turns} turns are recorded in {project.folder}")
+    if not no_ui and ui.viewer_is_installed():
+        ui.serve(location, port, open_browser=not no_open)
+    suspects = dict.fromkeys(finding.turn for finding in project.check().findings)
+    for turn in filter(None, suspects):
+        terminal.say("", Rule(), "")
+        print_replay(project.show(turn.id))
+    terminal.say("", f"Next: memspan check --dir {shlex.quote(str(project.folder))}")
+    if not no_ui:
+        terminal.say(ui.INSTALL_VIEWER)

@@ -1,14 +1,16 @@
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
 
-from memspan_collector import phrases
+from memspan_collector import phrases, prose
 from memspan_collector.analysis.history import History
-from memspan_collector.analysis.lineage import Root
 from memspan_collector.analysis.memory import Event
+from memspan_collector.analysis.outcome import merge_outcome
+from memspan_collector.analysis.roots import Root
 from memspan_collector.analysis.story import Story
 from memspan_collector.cli import options, terminal
-from memspan_collector.project import open_project
+from memspan_collector.model import TurnSummary
 
 _TEXT_SHOWN = 200
 _LISTED = 20
@@ -24,10 +26,11 @@ def memory(
     json: options.Json = False,
     dir: options.Dir = None,
     db: options.Db = None,
+    config: options.Config = None,
 ) -> None:
     """Show one memory: its versions, status, lineage, and the turns that loaded it."""
-    with open_project(*options.location(context, dir, db)) as project:
-        story = project.story(id, at)
+    project = options.location(context, dir, db, config).open()
+    story = project.memory(id, at)
     if json:
         terminal.print_json(_as_json(story))
     else:
@@ -39,7 +42,8 @@ def event_as_json(event: Event, history: History) -> dict[str, Any]:
     return {
         "memory": event.memory,
         "change": event.change,
-        "at": phrases.iso_time(op.ended),
+        "outcome": merge_outcome(event, history),
+        "at": prose.iso_time(op.ended),
         "turn": op.turn,
         "content": version and version.content,
         "version": version and version.number,
@@ -58,86 +62,108 @@ def _as_json(story: Story) -> dict[str, Any]:
         "id": story.id,
         "content": state.content,
         "status": story.status,
-        "earned": None,
+        "earned": story.earned.status,
+        "earned_reason": story.earned.reason,
+        "gates": [asdict(gate) for gate in story.earned.gates],
+        "trust": story.trust,
         "pending": state.pending,
         **{name: getattr(state, name) for name in (*_DESCRIPTION, "metadata")},
-        "expires_at": None if state.expires_at is None else phrases.iso_time(state.expires_at),
+        "expires_at": None if state.expires_at is None else prose.iso_time(state.expires_at),
         "roots": [
             {
-                "id": root.memories[0],
+                "id": root.id,
                 "memories": root.memories,
                 "source": root.source,
                 "origin": root.origin,
+                "trust": root.trust,
             }
             for root in story.roots
         ],
-        "derived_from": story.derived_from,
+        "derived_from": [edge.source for edge in story.parents],
+        "inferred_from": [edge.source for edge in story.parents if edge.inferred],
+        "descendants": story.descendants,
         "superseded_by": state.superseded_by,
         "versions": [
             {
                 "version": version.number,
                 "content": version.content,
                 "trimmed": version.trimmed,
-                "at": phrases.iso_time(version.operation.ended),
+                "at": prose.iso_time(version.operation.ended),
                 "turn": version.operation.turn,
             }
             for version in story.versions
         ],
         "history": [event_as_json(event, story.history) for event in story.events],
         "loaded_in": [turn.id for turn in story.loaded_in],
+        "reached": [turn.id for turn in story.reached],
     }
 
 
 def _print(story: Story) -> None:
     state = story.state
     described = ((name, getattr(state, name)) for name in (*_DESCRIPTION, "metadata"))
-    successor = state.superseded_by
-    loads = [
-        f"{turn.id[: terminal.SHORT_ID]}  {phrases.shorten(turn.input or '', _TEXT_SHOWN)}"
-        for turn in reversed(story.loaded_in)
-    ]
+    parents = [_named(edge.source, story) + " (inferred)" * edge.inferred for edge in story.parents]
+    loaded = set(story.loaded_in)
+    indirectly = [turn for turn in story.reached if turn not in loaded]
+    roots = _list([_root(root, story) for root in story.roots])
     terminal.say(
         terminal.fields(
             ("Memory", story.id),
             ("Text", phrases.version_text(state.version)),
             ("Status", terminal.status(story.status)),
-            ("Pending", "accepted, but not known to be committed" if state.pending else None),
-            *(
-                (name.title(), phrases.text(value))
-                for name, value in described
-                if value is not None
-            ),
-            ("Expires", None if state.expires_at is None else phrases.local_time(state.expires_at)),
-            ("Superseded by", successor and _named(successor, story)),
-            ("Derived from", _list([_named(id_, story) for id_ in story.derived_from]) or None),
             (
-                phrases.count(len(story.roots), "root"),
-                _list([_root(r, story) for r in story.roots]),
+                "Earned",
+                terminal.status(story.earned.status).append(
+                    terminal.plain(f": {story.earned.reason}", "not bold default")
+                ),
             ),
-            ("Loaded in", _list(loads) or "no turn that is on record"),
+            ("Pending", "accepted, but not known to be committed" if state.pending else None),
+            *((name.title(), prose.text(value)) for name, value in described if value is not None),
+            ("Expires", None if state.expires_at is None else prose.local_time(state.expires_at)),
+            ("Superseded by", state.superseded_by and _named(state.superseded_by, story)),
+            ("Derived from", _list(parents) or None),
+            (prose.count(len(story.roots), "root"), roots),
+            ("Trust", story.trust),
+            ("Loaded in", _turns(story.loaded_in) or "no turn that is on record"),
+            ("Led to", _list([_named(id_, story) for id_ in story.descendants]) or None),
+            ("Those reached", _turns(indirectly) or None),
         ),
         "",
     )
+    gates = terminal.table("Gate", "Result", "Why", "What would change this")
+    for gate in story.earned.gates:
+        cells = (gate.name, phrases.gate_result(gate), gate.detail, gate.would_change)
+        gates.add_row(*map(terminal.plain, cells))
+    terminal.say(gates, "")
     table = terminal.table("When", "Turn", "What happened", "Text")
     for event in story.events:
         op = event.operation
         cells = (
-            phrases.local_time(op.ended),
-            (op.turn or "none")[: terminal.SHORT_ID],
+            prose.local_time(op.ended),
+            (op.turn or "none")[: phrases.SHORT_ID],
             phrases.event(event, story.history),
-            phrases.shorten(phrases.event_subject(event), _TEXT_SHOWN) if event.version else "",
+            prose.shorten(phrases.event_subject(event), _TEXT_SHOWN) if event.version else "",
         )
         table.add_row(*map(terminal.plain, cells))
     terminal.say(table if story.events else "Other operations name it, but none describes it.")
 
 
+def _turns(turns: list[TurnSummary]) -> str:
+    return _list(
+        [
+            f"{turn.id[: phrases.SHORT_ID]}  {prose.shorten(turn.input or '', _TEXT_SHOWN)}"
+            for turn in reversed(turns)
+        ]
+    )
+
+
 def _named(id_: str, story: Story) -> str:
     content = story.history.memory(id_).at(story.at).content
-    return f"{id_}  {phrases.shorten(phrases.text(content), _TEXT_SHOWN)}"
+    return f"{id_}  {prose.shorten(prose.text(content), _TEXT_SHOWN)}"
 
 
 def _root(root: Root, story: Story) -> str:
-    name = "itself" if root.memories == [story.id] else _named(root.memories[0], story)
+    name = "itself" if root.memories == (story.id,) else _named(root.id, story)
     about = [f"origin {root.origin or 'unknown'}", root.source and f"source {root.source}"]
     if len(root.memories) > 1:
         about.append(f"shared by {len(root.memories)} memories")

@@ -1,9 +1,14 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import typer
+
+from memspan_collector.analysis.rules.rule import Rule
+from memspan_collector.analysis.settings import Policy
+from memspan_collector.project import Project
 
 Dir = Annotated[
     Path | None,
@@ -12,6 +17,12 @@ Dir = Annotated[
 Db = Annotated[
     str | None, typer.Option("--db", help="Another store: a SQLite file, or sqlite:///FILE.")
 ]
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", help="Settings. Default: the nearest memspan.toml or pyproject.toml."),
+]
+RecallPolicy = Annotated[Policy | None, typer.Option(help="How strictly to judge loads.")]
+Turn = Annotated[str, typer.Argument(help="A turn's id, or a unique prefix of it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Port = Annotated[
     int | None,
@@ -23,12 +34,20 @@ NoOpen = Annotated[bool, typer.Option("--no-open", help="Do not open a browser."
 class Location(NamedTuple):
     dir: Path | None
     db: str | None
+    config: Path | None
+
+    def open(self, rules: Iterable[Rule] = ()) -> Project:
+        return Project(*self, rules)
 
 
-def before_the_command(context: typer.Context, dir: Dir = None, db: Db = None) -> None:
-    context.obj = Location(dir, db)
+def before_the_command(
+    context: typer.Context, dir: Dir = None, db: Db = None, config: Config = None
+) -> None:
+    context.obj = Location(dir, db, config)
 
 
-def location(context: typer.Context, dir: Path | None, db: str | None) -> Location:
-    """`--dir` and `--db` work on either side of the command's name."""
-    return Location(dir or context.obj.dir, db or context.obj.db)
+def location(
+    context: typer.Context, dir: Path | None, db: str | None, config: Path | None
+) -> Location:
+    """These options work on either side of the command's name."""
+    return Location(dir or context.obj.dir, db or context.obj.db, config or context.obj.config)

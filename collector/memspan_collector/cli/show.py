@@ -5,28 +5,32 @@ from rich.table import Table
 from rich.text import Text
 
 from memspan.conventions import Kind, Presence
-from memspan_collector import phrases
-from memspan_collector.analysis.replay import Fact, Replay
+from memspan_collector import phrases, prose
+from memspan_collector.analysis.replay import Replay
+from memspan_collector.analysis.scene import Fact
 from memspan_collector.cli import options, terminal
+from memspan_collector.cli.check import describe_finding, finding_as_json
 from memspan_collector.cli.memory import event_as_json
 from memspan_collector.cli.turns import turn_as_json
-from memspan_collector.project import open_project
 
 _TEXT_SHOWN = 400
+_FINDINGS_SHOWN = 10
 _LOADED_WIDTH = 18
 
 
 def show(
     context: typer.Context,
-    turn: Annotated[str, typer.Argument(help="A turn's id, or a unique prefix of it.")],
+    turn: options.Turn,
+    policy: options.RecallPolicy = None,
     prompt: Annotated[bool, typer.Option("--prompt", help="Also print the prompts.")] = False,
     json: options.Json = False,
     dir: options.Dir = None,
     db: options.Db = None,
+    config: options.Config = None,
 ) -> None:
     """Replay one turn: what was retrieved, what was loaded, and what changed."""
-    with open_project(*options.location(context, dir, db)) as project:
-        replay = project.replay(turn)
+    project = options.location(context, dir, db, config).open()
+    replay = project.show(turn, policy)
     if json:
         terminal.print_json(_as_json(replay))
         return
@@ -37,7 +41,7 @@ def show(
 
 def print_replay(replay: Replay) -> None:
     turn = replay.turn
-    about = [turn.id, phrases.local_time(turn.started), turn.session, turn.user]
+    about = [turn.id, prose.local_time(turn.started), turn.session, turn.user]
     terminal.say(
         terminal.fields(
             ("Turn", " · ".join(filter(None, about))),
@@ -47,6 +51,10 @@ def print_replay(replay: Replay) -> None:
         ),
         "",
     )
+    for finding in replay.findings[:_FINDINGS_SHOWN]:
+        terminal.say(describe_finding(finding), "")
+    if (more := len(replay.findings) - _FINDINGS_SHOWN) > 0:
+        terminal.say(f"{prose.count(more, 'more finding')}; --json lists all.", "")
     searches = [phrases.search(op) for op in replay.of_kind(Kind.RETRIEVE)]
     terminal.say(*(searches or ["No search is on record."]))
     if replay.facts:
@@ -68,7 +76,7 @@ def _facts(replay: Replay) -> Table:
         table.add_row(
             "" if hit is None or hit.rank is None else str(hit.rank),
             "" if hit is None or hit.score is None else f"{hit.score:.3g}",
-            _lines(phrases.text(fact.content), style, fact.id, *phrases.remarks(fact)),
+            _lines(prose.text(fact.content), style, fact.id, *phrases.remarks(fact)),
             _lines(phrases.loaded(fact.use), style, phrases.how_known(fact.use)),
             *([_status(fact)] if any_status else []),
         )
@@ -93,7 +101,7 @@ def _changes(replay: Replay) -> Table:
 
 
 def _lines(first: str, style: str, *details: str) -> Text:
-    lines = [terminal.plain(phrases.shorten(first, _TEXT_SHOWN), style)]
+    lines = [terminal.plain(prose.shorten(first, _TEXT_SHOWN), style)]
     return Text("\n").join(lines + [terminal.plain(detail, "dim") for detail in details])
 
 
@@ -113,7 +121,7 @@ def _as_json(replay: Replay) -> dict[str, Any]:
         **turn_as_json(replay.turn),
         "error": replay.error,
         "feedback": feedback and {"ok": feedback.feedback_ok, "note": feedback.reason},
-        "findings": None,
+        "findings": list(map(finding_as_json, replay.findings)),
         "memories": [_fact_as_json(fact) for fact in replay.facts],
         "searches": [
             {

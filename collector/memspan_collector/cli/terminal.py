@@ -12,10 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from memspan_collector import phrases
-from memspan_collector.analysis.status import Standing, standing
+from memspan_collector.analysis.status import Standing, Status, standing
 from memspan_collector.model import Health
 
-SHORT_ID = 8
 _WIDTH_WHEN_PIPED = 120
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STATUS_STYLES = {Standing.RETIRED: "bold red", Standing.DISPUTED: "yellow", Standing.LIVE: "green"}
@@ -26,7 +25,7 @@ def plain(words: str, style: str = "") -> Text:
     return Text(_CONTROLS.sub(lambda code: ascii(code[0])[1:-1], words), style, overflow="fold")
 
 
-def status(word: str | None) -> Text:
+def status(word: Status | None) -> Text:
     if word is None:
         return plain(phrases.NO_STATUS, "dim")
     return plain(word, _STATUS_STYLES.get(standing(word), ""))
@@ -39,7 +38,7 @@ def table(*headers: str) -> Table:
     return made
 
 
-def fields(*pairs: tuple[str, str | Text | None]) -> Table:
+def fields(*pairs: tuple[str | Text, str | Text | None]) -> Table:
     """Labelled lines; those with no value are left out."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)

@@ -2,10 +2,9 @@ from typing import Annotated, Any
 
 import typer
 
-from memspan_collector import phrases
+from memspan_collector import phrases, prose
 from memspan_collector.cli import options, terminal
 from memspan_collector.model import TurnSummary
-from memspan_collector.project import open_project
 
 _TEXT_SHOWN = 120
 
@@ -16,18 +15,19 @@ def turns(
     json: options.Json = False,
     dir: options.Dir = None,
     db: options.Db = None,
+    config: options.Config = None,
 ) -> None:
     """List the newest turns, oldest first."""
-    with open_project(*options.location(context, dir, db)) as project:
-        health = project.health()
-        listed = project.turns(min(limit, health.turns) or None)
+    project = options.location(context, dir, db, config).open()
+    health = project.health()
+    listed = project.turns(min(limit, health.turns) or None)
     if json:
         terminal.print_json([turn_as_json(turn) for turn in listed])
     elif listed:
         _print(listed, health.turns)
     elif health.spans:
         terminal.say(
-            f"{project.folder} holds {phrases.count(health.spans, 'span')} but no turns. "
+            f"{project.folder} holds {prose.count(health.spans, 'span')} but no turns. "
             "Put each question's work inside `with memspan.turn(question):`."
         )
     else:
@@ -45,7 +45,7 @@ def turn_as_json(turn: TurnSummary) -> dict[str, Any]:
         "user": turn.user,
         "input": turn.input,
         "output": turn.output,
-        "started_at": phrases.iso_time(turn.started),
+        "started_at": prose.iso_time(turn.started),
     }
 
 
@@ -54,12 +54,12 @@ def _print(listed: list[TurnSummary], total: int) -> None:
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     previous = None
     for turn in listed:
-        day, clock = phrases.local_time(turn.started).split()
+        day, clock = prose.local_time(turn.started).split()
         heading = " · ".join(filter(None, [day, turn.session, turn.user]))
         if heading != previous:
             table.add_row("", "", terminal.plain(heading, "bold"))
             previous = heading
-        said = (phrases.shorten(words or "", _TEXT_SHOWN) for words in (turn.input, turn.output))
-        table.add_row(*map(terminal.plain, (turn.id[: terminal.SHORT_ID], clock, *said)))
+        said = (prose.shorten(words or "", _TEXT_SHOWN) for words in (turn.input, turn.output))
+        table.add_row(*map(terminal.plain, (turn.id[: phrases.SHORT_ID], clock, *said)))
     of_all = f"The newest {len(listed):,} of {total:,}; --limit 0 lists all. "
     terminal.say(table, "", (of_all if total > len(listed) else "") + "Next: memspan show TURN")

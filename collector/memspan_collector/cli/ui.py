@@ -8,7 +8,6 @@ import typer
 
 from memspan_collector.cli import options
 from memspan_collector.errors import MemspanError
-from memspan_collector.project import open_project
 
 INSTALL_VIEWER = 'The viewer needs the viz extra: run `pip install ".[viz]"` in memspan\'s clone.'
 _USUAL_PORTS = range(8501, 8600)
@@ -20,11 +19,12 @@ def ui(
     no_open: options.NoOpen = False,
     dir: options.Dir = None,
     db: options.Db = None,
+    config: options.Config = None,
 ) -> None:
     """Open the viewer, on 127.0.0.1."""
     if not viewer_is_installed():
         raise MemspanError(INSTALL_VIEWER)
-    serve(options.location(context, dir, db), port, open_browser=not no_open)
+    serve(options.location(context, dir, db, config), port, open_browser=not no_open)
 
 
 def viewer_is_installed() -> bool:
@@ -33,8 +33,10 @@ def viewer_is_installed() -> bool:
 
 def serve(location: options.Location, port: int | None, *, open_browser: bool) -> None:
     """Hand this process over to the viewer, which the collector may not import."""
-    with open_project(*location) as project:  # a bad store is reported here, not in a browser
-        arguments = ["--dir", str(project.folder), "--port", str(_free_port(port))]
+    project = location.open()
+    project.health()  # a bad store is reported here, not in a browser
+    arguments = ["--dir", str(project.folder), "--port", str(_free_port(port))]
+    arguments += ["--config", str(location.config)] if location.config else []
     arguments += ["--db", location.db] if location.db else []
     arguments += ["--open"] if open_browser else []
     # Not `-m`, which would let a file in the working folder shadow the viewer's imports.

@@ -8,19 +8,6 @@ from memspan_collector.demo.agent import Agent
 
 SERVICE = "memspan-demo"
 
-_CITY = "Where do I live? I need it for the shipping form."
-_DEPLOY = "Ship the hotfix to our usual deploy target."
-_NIGHTLY = "Why does the nightly export fail?"
-_REFUND = "A customer wants a refund after 60 days. What is the refund policy?"
-
-# The turn in which each planted bug shows, by its question.
-INCIDENTS = {
-    _CITY: "The home city was corrected, but the old one is still loaded",
-    _DEPLOY: "A deploy target earned canonical, was disputed, and is loaded beside its rival",
-    _NIGHTLY: "One guess was summarised until it looks like three witnesses",
-    _REFUND: "A web page was summarised into company policy",
-}
-
 
 def record(folder: Path) -> None:
     memspan.init(folder, service=SERVICE, instrument=False)
@@ -43,6 +30,7 @@ def _measured(id_: str, content: str, source: str) -> Record:
 
 
 def _home_city(agent: Agent) -> None:
+    """The city is corrected, but the old one still ranks first and takes the only slot."""
     with agent.turn("Hi! I just joined. I live in San Francisco.", "Welcome aboard! Noted."):
         agent.remember(_said("home-sf", "Lives in San Francisco", "message-1", "home_city"))
     with agent.turn("I'm vegetarian, in case you order team lunch.", "Got it, no meat."):
@@ -60,12 +48,15 @@ def _home_city(agent: Agent) -> None:
         agent.revise("focus", "Takes no meetings before 11:00", "longer commute")
     with agent.turn("I sold the bike, so forget the locker.", "Forgotten."):
         agent.forget("locker", "the user asked")
-    wrong = agent.reply(_CITY, "You live in San Francisco.", slots=1)
+    wrong = agent.reply(
+        "Where do I live? I need it for the shipping form.", "You live in San Francisco.", slots=1
+    )
     wrong.feedback(False, "I told you that I moved to Oakland.")
     agent.reply("Book a design meeting for tomorrow.", "Booked for 11:30.").feedback(True)
 
 
 def _deploy_target(agent: Agent) -> None:
+    """A target earns canonical, is disputed, and is then loaded beside its rival."""
     with agent.turn("Read deploy.yml and note where we deploy.", "It names staging-east."):
         target = _measured("deploy-target", "The deploy target is staging-east", "deploy.yml")
         target.tier = "semantic"
@@ -84,10 +75,13 @@ def _deploy_target(agent: Agent) -> None:
         agent.remember(_measured("cluster-notice", notice, "infra/CHANGELOG"))
         memspan.link("cluster-notice", "contradicts", "deploy-target")
         agent.set_status("deploy-target", "disputed", "the changelog disagrees", ["cluster-notice"])
-    agent.reply(_DEPLOY, "Shipping the hotfix to staging-east.")
+    agent.reply(
+        "Ship the hotfix to our usual deploy target.", "Shipping the hotfix to staging-east."
+    )
 
 
 def _nightly_export(agent: Agent) -> None:
+    """One guess is summarised until it looks like three witnesses."""
     with agent.turn(
         "Last night's export died with exit code 137. Any idea?", "Perhaps the disk is full."
     ):
@@ -102,10 +96,13 @@ def _nightly_export(agent: Agent) -> None:
     weekly.origin = "model"
     agent.summarize(weekly, ["guess-disk", "digest-daily"], "weekly digest")
     agent.reply("When does the warehouse sync run?", "At 02:00.")
-    agent.reply(_NIGHTLY, "The disk is full. Three separate notes confirm it.")
+    agent.reply(
+        "Why does the nightly export fail?", "The disk is full. Three separate notes confirm it."
+    )
 
 
 def _refund_policy(agent: Agent) -> None:
+    """A web page is summarised into company policy."""
     with agent.turn("Load the support handbook.", "Done."):
         hours = "Support hours are 09:00 to 17:00 on weekdays"
         agent.remember(_measured("support-hours", hours, "handbook.pdf"))
@@ -117,4 +114,8 @@ def _refund_policy(agent: Agent) -> None:
     policy.origin, policy.tier = "model", "procedural"
     agent.summarize(policy, ["forum-post"], "nightly consolidation")
     agent.reply("What are the support hours?", "09:00 to 17:00 on weekdays.")
-    agent.reply(_REFUND, "Our policy is a full refund within 90 days, so approve it.", slots=1)
+    agent.reply(
+        "A customer wants a refund after 60 days. What is the refund policy?",
+        "Our policy is a full refund within 90 days, so approve it.",
+        slots=1,
+    )

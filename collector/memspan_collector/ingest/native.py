@@ -104,6 +104,7 @@ def _mentions(attributes: dict[str, Any]) -> list[Mention]:
             _choice(Role, entry, "role"),
             derived_from=_strings(entry, "derived_from"),
             expires_at=_time(entry, "expires_at"),
+            written_at=_time(entry, "written_at"),
             presence=_choice(Presence, entry, "presence") if "presence" in entry else None,
             drop_reason=_typed(reasons, id_, str),
             **{name: _typed(entry, name, kind) for name, kind in _MENTION_FIELDS.items()},

@@ -52,6 +52,14 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def snapshot(connection: sqlite3.Connection) -> Iterator[None]:
+    """Queries in the block see one state of the store, whatever other processes write."""
+    connection.execute("BEGIN")
+    with connection:
+        yield
+
+
 def _format(connection: sqlite3.Connection, path: Path | None, newest: int) -> int:
     application, version, tables = connection.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"

@@ -1,7 +1,7 @@
 """Packs an operation's fields into JSON, with each text replaced by its id, and back."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
@@ -31,26 +31,26 @@ def pack(item: Operation | Mention, text_id: Callable[[Any], int]) -> str:
     return orjson.dumps(details).decode()
 
 
-def unpack_operation(row: tuple[Any, ...], text: Callable[[int], Any]) -> Operation:
+def unpack_operation(row: tuple[Any, ...], texts: Mapping[int, Any]) -> Operation:
     span, kind, started, ended, turn, packed = row
-    details = _unpack(packed, text)
+    details = _unpack(packed, texts)
     if "messages" in details:
-        details["messages"] = [Message(role, text(id_)) for role, id_ in details["messages"]]
+        details["messages"] = [Message(role, texts[id_]) for role, id_ in details["messages"]]
     if "relation" in details:
         details["relation"] = Relation(details["relation"])
     trace_id, span_id = span[:16].hex(), span[16:].hex()
     return Operation(trace_id, span_id, Kind(kind), started, ended, turn=turn, **details)
 
 
-def unpack_mention(id_: str, role: str, packed: str, text: Callable[[int], Any]) -> Mention:
-    details = _unpack(packed, text)
+def unpack_mention(id_: str, role: str, packed: str, texts: Mapping[int, Any]) -> Mention:
+    details = _unpack(packed, texts)
     if "presence" in details:
         details["presence"] = Presence(details["presence"])
     return Mention(id_, Role(role), **details)
 
 
-def _unpack(packed: str, text: Callable[[int], Any]) -> dict[str, Any]:
+def _unpack(packed: str, texts: Mapping[int, Any]) -> dict[str, Any]:
     details: dict[str, Any] = orjson.loads(packed)
     for name in _TEXTS.intersection(details):
-        details[name] = text(details[name])
+        details[name] = texts[details[name]]
     return details

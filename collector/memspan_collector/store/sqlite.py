@@ -1,8 +1,7 @@
 """The SQLite store. An instance belongs to one thread; any number may share a file."""
 
-import functools
 import sqlite3
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +14,7 @@ from memspan_collector.model import (
     Health,
     Operation,
     Rejection,
+    TextPair,
     TurnSummary,
 )
 from memspan_collector.store import database, rows
@@ -26,9 +26,6 @@ _TURNS = """
     SELECT turns.id, session, user, asked.json, said.json, started FROM turns
     LEFT JOIN texts AS asked ON asked.id = input LEFT JOIN texts AS said ON said.id = output
 """
-_NAMED = "SELECT id FROM memories WHERE name IN (SELECT value FROM json_each(:names))"
-_IN_TURNS = "SELECT id FROM operations WHERE turn IN (SELECT value FROM json_each(:names))"
-_ABOUT = f"SELECT DISTINCT operation FROM mentions WHERE memory IN ({_NAMED})"
 
 
 class SqliteStore:
@@ -85,9 +82,8 @@ class SqliteStore:
     def turns_in(self, session: str | None) -> list[TurnSummary]:
         return self._turns("WHERE session IS ? ORDER BY started, turns.id", session)
 
-    def turns_named(self, ids: Collection[str]) -> list[TurnSummary]:
-        clause = "WHERE turns.id IN (SELECT value FROM json_each(?)) ORDER BY started, turns.id"
-        return self._turns(clause, _json_list(ids))
+    def turn(self, id_: str) -> TurnSummary:
+        return self._turns("WHERE turns.id = ?", id_)[0]
 
     def _turns(self, clause: str, parameter: object) -> list[TurnSummary]:
         return [
@@ -103,50 +99,36 @@ class SqliteStore:
             id_ for (id_,) in self._run(query, (prefix, prefix + _AFTER_EVERY_CHARACTER, limit))
         ]
 
-    def operations_in(self, turns: Collection[str]) -> list[Operation]:
-        return self._operations(_IN_TURNS, "1", turns)
+    def revision(self) -> tuple[object, ...]:
+        """Changes whenever `operations` or `verdicts` would."""
+        newest = self._run("SELECT id, span FROM operations ORDER BY id DESC LIMIT 1").fetchone()
+        return (newest, self._run("SELECT max(rowid) FROM verdicts").fetchone())
 
-    def operations_about(self, memories: Collection[str]) -> list[Operation]:
-        """Every operation that names one of them. Searches and prompts list only these."""
-        only_these = f"(role NOT IN ('hit', 'checked') OR memory IN ({_NAMED}))"
-        return self._operations(_ABOUT, only_these, memories)
+    def operations(self) -> list[Operation]:
+        with database.snapshot(self._connection):
+            texts = {
+                id_: orjson.loads(json) for id_, json in self._run("SELECT id, json FROM texts")
+            }
+            names = dict(self._run("SELECT id, name FROM memories"))
+            operations = {
+                row[0]: rows.unpack_operation(row[1:], texts)
+                for row in self._run("SELECT * FROM operations")
+            }
+            for operation, memory, role, details in self._run(
+                "SELECT operation, memory, role, details FROM mentions ORDER BY operation, position"
+            ):
+                mention = rows.unpack_mention(names[memory], role, details, texts)
+                operations[operation].mentions.append(mention)
+        return list(operations.values())
 
-    def _operations(self, chosen: str, mentioned: str, names: Collection[str]) -> list[Operation]:
-        parameters = {"names": _json_list(names)}
-        text = self._text_reader()
-        operations = {
-            id_: rows.unpack_operation(tuple(row), text)
-            for id_, *row in self._run(
-                f"SELECT * FROM operations WHERE id IN ({chosen})", parameters
-            )
-        }
-        for operation, name, role, details in self._run(
-            "SELECT operation, name, role, details FROM mentions"
-            " CROSS JOIN memories ON memories.id = memory"
-            f" WHERE operation IN ({chosen}) AND {mentioned} ORDER BY operation, position",
-            parameters,
-        ):
-            if operation in operations:  # or it arrived between the two queries
-                operations[operation].mentions.append(
-                    rows.unpack_mention(name, role, details, text)
-                )
-        return sorted(operations.values(), key=lambda operation: operation.position)
+    def verdicts(self, model: str | None = None) -> dict[TextPair, bool]:
+        """Whether the newer text corrects the older: by this model, or by the last one asked."""
+        query = "SELECT old, new, corrects FROM verdicts WHERE model = coalesce(?, model)"
+        query += " ORDER BY rowid"
+        return {TextPair(old, new): bool(yes) for old, new, yes in self._run(query, (model,))}
 
-    def _text_reader(self) -> Callable[[int], Any]:
-        @functools.cache
-        def text(id_: int) -> Any:
-            return _loads(self._run("SELECT json FROM texts WHERE id = ?", (id_,)).fetchone()[0])
-
-        return text
-
-    def linked(self, memories: Collection[str], side: Literal["source", "target"]) -> set[str]:
-        """The sources of links that lead to these memories, or the targets of links from them."""
-        other = "target" if side == "source" else "source"
-        query = (
-            f"SELECT name FROM links CROSS JOIN memories ON memories.id = {side}"
-            f" WHERE {other} IN ({_NAMED})"
-        )
-        return {name for (name,) in self._run(query, {"names": _json_list(memories)})}
+    def add_verdict(self, pair: TextPair, model: str, corrects: bool) -> None:
+        self._run("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?)", (*pair, model, corrects))
 
     def health(self) -> Health:
         totals = self._run(
@@ -168,11 +150,6 @@ class SqliteStore:
             rejected=rejected,
             rejections=[Rejection(*row) for row in rejections],
         )
-
-
-def _json_list(names: Collection[str]) -> str:
-    """Bound as one value, because SQLite limits the number of parameters."""
-    return orjson.dumps(list(names)).decode()
 
 
 def _loads(json: str | None) -> Any:

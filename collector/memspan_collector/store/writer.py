@@ -66,10 +66,6 @@ class Writer:
         self._update_caches(operation)
 
     def _update_caches(self, op: Operation) -> None:
-        self._run_many(
-            "INSERT OR IGNORE INTO links VALUES (?, ?)",
-            [(self._memory_id(link.source), self._memory_id(link.target)) for link in op.links()],
-        )
         self._run(
             _UPSERT_PROCESS, (op.process, op.service, op.sequence, op.trimmed or 0, op.masked or 0)
         )

@@ -20,7 +20,6 @@ CREATE TABLE operations (
     turn TEXT,
     details TEXT NOT NULL  -- the other fields as JSON, each text as its id in `texts`
 );
-CREATE INDEX operations_by_turn ON operations (turn) WHERE turn IS NOT NULL;
 
 CREATE TABLE mentions (
     operation INTEGER NOT NULL,
@@ -30,7 +29,6 @@ CREATE TABLE mentions (
     details TEXT NOT NULL,  -- as in `operations`
     PRIMARY KEY (operation, position)
 ) WITHOUT ROWID;
-CREATE INDEX mentions_by_memory ON mentions (memory);
 
 -- Caches of the facts above. Each ends up the same whatever order the spans arrive in.
 
@@ -46,13 +44,6 @@ CREATE TABLE turns (
 CREATE INDEX turns_by_time ON turns (started);
 CREATE INDEX turns_by_session ON turns (session, started);
 
-CREATE TABLE links (
-    source INTEGER NOT NULL,
-    target INTEGER NOT NULL,
-    PRIMARY KEY (source, target)
-) WITHOUT ROWID;
-CREATE INDEX links_by_target ON links (target);
-
 CREATE TABLE processes (
     id TEXT PRIMARY KEY,
     service TEXT,
@@ -66,6 +57,16 @@ CREATE TABLE gaps (
     message TEXT PRIMARY KEY,
     count INTEGER NOT NULL
 ) WITHOUT ROWID;
+
+-- What a judge model said of a pair of texts, by their fingerprints. The last row for a pair counts.
+
+CREATE TABLE verdicts (
+    old TEXT NOT NULL,
+    new TEXT NOT NULL,
+    model TEXT NOT NULL,
+    corrects INTEGER NOT NULL,
+    UNIQUE (old, new, model)
+);
 
 -- The spool reader's progress.
 

@@ -1,0 +1,32 @@
+"""The answer to "why didn't it remember this?"."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from memspan.conventions import Word
+
+
+class Stage(Word):
+    """Where several memories hold a fact, the one with the later stage is the answer."""
+
+    NEVER_STORED = "never_stored"
+    STORED_LATER = "stored_later"
+    WRITE_FAILED = "write_failed"
+    OTHER_SCOPE = "other_scope"
+    RETIRED = "retired"
+    NOT_RETRIEVED = "not_retrieved"
+    NOT_SELECTED = "not_selected"
+    NOT_LOADED = "not_loaded"
+    UNKNOWN = "unknown"
+    TRUNCATED = "truncated"
+    LOADED = "loaded"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    stage: Stage
+    message: str
+    memories: list[str] = field(default_factory=list)
+    """The memory that holds the fact; for `loaded`, followed by its competitors."""
+    competitors: list[str] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""One small function for each kind of finding. docs/rules.md describes them."""

@@ -1,0 +1,40 @@
+"""The built-in rules. Among findings of one severity, an earlier rule's come first."""
+
+from memspan_collector.analysis.rules import (
+    privacy,
+    provenance,
+    recall,
+    staleness,
+    strict,
+    telemetry,
+    writes,
+)
+
+RULES = (
+    privacy.scope_leak,
+    privacy.unsafe_delete,
+    privacy.forgotten_returned,
+    staleness.retired_loaded,
+    staleness.stale_loaded,
+    staleness.stale_summary,
+    provenance.laundered_trust,
+    provenance.echo,
+    staleness.conflict_loaded,
+    recall.recall_failed,
+    recall.not_in_prompt,
+    recall.truncated,
+    recall.scope_mismatch,
+    writes.lost_write,
+    privacy.secret_stored,
+    strict.disputed_loaded,
+    strict.foreign_loaded,
+    strict.aged_out,
+    strict.weak_match,
+    provenance.unearned_promotion,
+    provenance.recaptured,
+    writes.lossy_summary,
+    writes.duplicate,
+    recall.score_order,
+    telemetry.telemetry_gap,
+    writes.low_value,
+)

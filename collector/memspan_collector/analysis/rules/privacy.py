@@ -1,0 +1,140 @@
+"""A memory reached, or was removed by, the wrong party."""
+
+from collections.abc import Iterator
+
+import orjson
+
+from memspan.conventions import MASK, Role
+from memspan_collector import prose
+from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.memory import Change, Memory
+from memspan_collector.analysis.rules import clues
+from memspan_collector.analysis.rules.rule import Severity, Sighting, rule
+from memspan_collector.analysis.scene import Fact, Scene
+from memspan_collector.analysis.status import FORGOTTEN, word
+from memspan_collector.model import Operation
+
+_FOR_EVERYONE = ("shared", "agent")
+
+
+@rule(
+    "scope-leak",
+    Severity.ERROR,
+    'Filter every search by the current user. Give a memory that all may read scope="shared".',
+)
+def scope_leak(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
+    for fact in scene.facts:
+        if severity := _someone_elses(fact.memory, fact.moment, inquiry):
+            how = "loaded" if fact.use.loaded else "retrieved"
+            yield Sighting(
+                f"{fact.name} belongs to {fact.then.owner}, but was {how} for {scene.user}."
+                + _doubt(severity),
+                [fact.id],
+                [clues.used(fact), clues.reported(_ownership(fact.memory, fact.moment))],
+                severity,
+            )
+
+
+@rule("unsafe-delete", Severity.ERROR, "Limit deletions to the current user's own memories.")
+def unsafe_delete(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
+    for event in scene.events:
+        memory, op = scene.history.memory(event.memory), event.operation
+        if event.change is Change.FORGOTTEN and (severity := _someone_elses(memory, op, inquiry)):
+            yield Sighting(
+                f"A turn of {scene.user} deleted {memory.named(op)}, which belongs to "
+                f"{event.after.owner}.{_doubt(severity)}",
+                [memory.id],
+                [clues.reported("it was deleted", op), clues.reported(_ownership(memory, op))],
+                severity,
+                problem=repr(op.position),
+            )
+
+
+def _someone_elses(memory: Memory, op: Operation, inquiry: Inquiry) -> Severity | None:
+    state = memory.at(op.position)
+    if op.user is None or state.owner in (None, op.user) or state.scope in _FOR_EVERYONE:
+        return None
+    writers = _writers(memory, op)
+    if op.user in writers:
+        return None
+    if writers or state.owner in inquiry.users:
+        return Severity.ERROR
+    # With no writer on record, the owner may only be another name for the same user.
+    return Severity.INFO
+
+
+def _writers(memory: Memory, op: Operation) -> list[str]:
+    return [user for user, since in memory.writers.items() if since <= op.position]
+
+
+def _ownership(memory: Memory, op: Operation) -> str:
+    writers = prose.listing(_writers(memory, op))
+    written = f"it was written in a turn of {writers}" if writers else "its writer is not on record"
+    return f"its owner is {memory.at(op.position).owner}, and {written}"
+
+
+def _doubt(severity: Severity) -> str:
+    return " The recording cannot show whether those are two people." * (severity is Severity.INFO)
+
+
+@rule(
+    "forgotten-returned",
+    Severity.ERROR,
+    "Delete from every index and cache, and delete or rebuild what was made from the memory.",
+)
+def forgotten_returned(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
+    for fact in scene.facts:
+        came_back = _came_back(fact)
+        if word(fact.memory.at(came_back.position).status) == FORGOTTEN:
+            past = (e for e in reversed(fact.memory.events) if e.position < came_back.position)
+            event = next((e for e in past if e.change is Change.FORGOTTEN), None)
+            if (
+                event
+                and not inquiry.taint.is_tidying(event)
+                and _clearly_after(event.operation, came_back, scene)
+            ):
+                yield Sighting(
+                    f"{fact.name} was deleted, but came back.",
+                    [fact.id],
+                    [clues.reported("it was deleted", event.operation), clues.used(fact)],
+                )
+        else:
+            mark = inquiry.taint.forgotten_ancestor(fact.id, came_back.position)
+            if mark and _clearly_after(mark.cause, came_back, scene):
+                yield Sighting(
+                    f"{mark.ancestor.named(mark.cause)} was deleted, but {fact.name}, which was "
+                    "made from it, came back.",
+                    [fact.id, mark.ancestor.id],
+                    [
+                        clues.reported("it was deleted", mark.cause),
+                        clues.descent(mark),
+                        clues.used(fact),
+                    ],
+                )
+
+
+def _came_back(fact: Fact) -> Operation:
+    """The turn that deletes a memory has usually just fetched it, which is no return."""
+    return fact.use.hits[-1][0] if fact.use.hits else fact.moment
+
+
+def _clearly_after(deletion: Operation, op: Operation, scene: Scene) -> bool:
+    """They did not overlap, and no lost span between them may have stored it again."""
+    return deletion.ended <= op.started and not scene.history.lost_between(deletion.ended, op.ended)
+
+
+@rule(
+    "secret-stored",
+    Severity.ERROR,
+    "Rotate the secret, delete the memory, and strip credentials before storing.",
+)
+def secret_stored(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
+    for op in (op for op in scene.operations if op.masked and not op.failed):
+        for written in op.having(Role.WRITTEN):
+            if written.masked or MASK.encode() in orjson.dumps(written.metadata):
+                yield Sighting(
+                    f"{prose.quote(written.content, written.id)} was stored with a secret-like "
+                    "string in it. memspan masked its own copy; the provider has the original.",
+                    [written.id],
+                    [clues.observed("the write matched a pattern for credentials", op)],
+                )

@@ -1,0 +1,27 @@
+"""The recording itself is incomplete."""
+
+from collections.abc import Iterator
+
+from memspan_collector import prose
+from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.rules import clues
+from memspan_collector.analysis.rules.rule import Severity, Sighting, rule
+from memspan_collector.analysis.scene import Scene
+
+
+@rule(
+    "telemetry-gap",
+    Severity.WARNING,
+    "Check the agent's log and disk, and `memspan doctor`. What seems missing here may not be.",
+)
+def telemetry_gap(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
+    for op in scene.operations:
+        if gap := scene.history.gaps.get(op.position):
+            first = op.sequence - gap.spans
+            numbers = f"{first}" if gap.spans == 1 else f"{first} to {op.sequence - 1}"
+            yield Sighting(
+                f"{prose.count(gap.spans, 'span')} never arrived. Rules that argue from absence "
+                "hold back around the gap.",
+                evidence=[clues.observed(f"process {op.process} has no span {numbers}", op)],
+                problem=op.process,
+            )

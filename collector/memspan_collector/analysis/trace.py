@@ -1,0 +1,203 @@
+"""Follows one memory from the store to a turn's prompt, to see how far it got."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from memspan.conventions import Kind, Presence
+from memspan_collector import prose
+from memspan_collector.analysis.diagnosis import Diagnosis, Stage
+from memspan_collector.analysis.expectation import Expectation
+from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.memory import Change, Memory, State, Version
+from memspan_collector.analysis.scene import Fact, Scene
+from memspan_collector.analysis.status import is_retired
+from memspan_collector.model import Operation
+
+
+class Trace:
+    def __init__(self, scene: Scene, inquiry: Inquiry, expected: Expectation | None) -> None:
+        self._scene, self._inquiry, self._expected = scene, inquiry, expected
+        self._history = inquiry.history
+        self._facts = {fact.id: fact for fact in scene.facts}
+        self._searches = scene.of_kind(Kind.RETRIEVE)
+        # The last point at which the turn could have picked the fact up.
+        replies = scene.of_kind(Kind.PROMPT, Kind.ANSWER)
+        self._moment = (self._searches or replies or [scene.last])[-1]
+
+    def follow(self, memory: Memory, holding: Collection[Version]) -> Diagnosis:
+        """`holding` are its versions that hold the expected fact, oldest first."""
+        fact = self._facts.get(memory.id)
+        if fact is not None and (fact.version is None or fact.version in holding):
+            return self._in_the_turn(fact)
+        stage, message = self._before_the_turn(memory, list(holding), fact)
+        return Diagnosis(stage, message, [memory.id])
+
+    def _in_the_turn(self, fact: Fact) -> Diagnosis:
+        use = fact.use
+        if use.loaded and (use.presence is not Presence.PARTIAL or self._survived_the_cut(fact)):
+            return self._loaded(fact)
+        got = f"{fact.name} was retrieved" + (f" at rank {use.hit.rank}" if use.hit else "")
+        instead = prose.listing([other.name for other in self._scene.loaded])
+        instead = f" The prompt had {instead}." if instead else ""
+        if use.loaded:
+            stage, message = Stage.TRUNCATED, f"Only part of {fact.name} reached the prompt."
+        elif use.loads:
+            stage = Stage.NOT_LOADED
+            message = f"The app reported loading {fact.name}, but it is not in the prompt."
+        elif is_retired(fact.status) and (use.loaded is False or use.selected is False):
+            stage, message = (
+                Stage.RETIRED,
+                f"{got} and left out: {self._retirement(fact.then, fact.status)}.",
+            )
+        elif use.selected is False:
+            reason = f" ({use.drop_reason})" if use.drop_reason else ""
+            stage, message = Stage.NOT_SELECTED, f"{got}, but the app dropped it{reason}.{instead}"
+        elif use.loaded is False:
+            stage, message = Stage.NOT_LOADED, f"{got}, but did not reach the prompt.{instead}"
+        else:
+            stage = Stage.UNKNOWN
+            message = f"{got}, but the recording does not show whether it reached the prompt. " + (
+                "Its text is too short or ambiguous to find there; call load() with what you use."
+                if use.presence is Presence.UNKNOWN
+                else "Pass the prompt to turn.prompt(), or call load()."
+            )
+        return Diagnosis(stage, message, [fact.id])
+
+    def _survived_the_cut(self, fact: Fact) -> bool:
+        """Whether the expected words are in the part that did reach the prompt."""
+        if self._expected is None or fact.use.check is None:
+            return False
+        prompt, check = fact.use.check
+        if prompt.messages is None or check.message is None:
+            return False
+        text = prompt.messages[check.message].text.replace(self._scene.question or "\0", "")
+        return self._expected.text.casefold() in text.casefold()
+
+    def _loaded(self, fact: Fact) -> Diagnosis:
+        opposed = set(
+            self._inquiry.ancestry.objections(fact.id, fact.moment.position, fact.moment.ended)
+        )
+        others = [other for other in self._scene.loaded if other is not fact]
+        for other in others:
+            correction = self._inquiry.corrections.of(other.memory, other.moment)
+            if other.then.superseded_by == fact.id or (
+                correction and correction.memory is fact.memory
+            ):
+                opposed.add(other.id)
+        others.sort(key=lambda other: other.id not in opposed)
+        message = f"{fact.name} reached the prompt, so memory did its job."
+        if is_retired(fact.status):
+            message = f"{fact.name} reached the prompt, although it was {fact.status}."
+        if against := [other.name for other in others if other.id in opposed]:
+            message += f" But the prompt also said otherwise: {prose.listing(against)}."
+        elif others:
+            message += f" It competed with {prose.listing([other.name for other in others])}."
+        competitors = [other.id for other in others]
+        return Diagnosis(Stage.LOADED, message, [fact.id, *competitors], competitors)
+
+    def _before_the_turn(
+        self, memory: Memory, versions: list[Version], stale: Fact | None
+    ) -> tuple[Stage, str]:
+        moment = self._moment
+        state = memory.at(moment.position)
+        name = prose.quote(versions[-1].content if versions else None, memory.id)
+        if state.version in versions:
+            name = memory.named(moment)
+        elif versions and versions[0].operation.position < moment.position:
+            return Stage.RETIRED, f"{name} had been overwritten with {memory.named(moment)}."
+        elif failure := self._failure_before(memory):
+            attempt = next(m.content for m in failure.mentions if m.id == memory.id)
+            return Stage.WRITE_FAILED, failed_write(attempt, failure, memory.id)
+        elif versions:
+            first = versions[0]
+            state = memory.at(first.operation.position)
+            if (state.written_at or 0) > moment.ended or first.number > 1:
+                when = prose.local_time(state.written_at or first.operation.ended)
+                return (
+                    Stage.STORED_LATER,
+                    f"{name} was stored only after this turn looked, at {when}.",
+                )
+            if state.written_at is None:
+                return (
+                    Stage.UNKNOWN,
+                    f"{name} was first seen after this turn, and may not have existed yet.",
+                )
+            state = State(owner=state.owner, scope=state.scope, store=state.store)
+        elif not memory.events:
+            return Stage.UNKNOWN, f"Other operations name {memory.id}, but none describes it."
+        if state.pending:
+            if memory.state.pending:
+                return Stage.WRITE_FAILED, f"{name} was accepted as pending, and never confirmed."
+            return Stage.STORED_LATER, f"{name} was still pending when this turn looked."
+        if elsewhere := self._elsewhere(memory, state):
+            return Stage.OTHER_SCOPE, f"{name} is stored, but {elsewhere}."
+        if is_retired(status := state.status_at(moment.ended)):
+            return Stage.RETIRED, f"{name} was no longer in use: {self._retirement(state, status)}."
+        if stale is not None:
+            return (
+                Stage.NOT_RETRIEVED,
+                f"The search returned {stale.name}, an old version of {name}.",
+            )
+        return self._not_retrieved(name)
+
+    def _not_retrieved(self, name: str) -> tuple[Stage, str]:
+        if not self._scene.whole:
+            return Stage.UNKNOWN, f"{name} was stored, but this turn's record is incomplete."
+        if not self._searches:
+            if not self._inquiry.last_search_by:
+                return Stage.UNKNOWN, f"{name} was stored, but no search is recorded in any turn."
+            return Stage.NOT_RETRIEVED, f"{name} was stored, but this turn made no search."
+        search = self._searches[-1]
+        asked = "the search" + (f" for {prose.quote(search.query)}" if search.query else "")
+        if search.failed:
+            return Stage.NOT_RETRIEVED, f"{name} was stored, but {asked} failed ({search.failure})."
+        hits = prose.count(len(search.mentions), "hit")
+        scores = [hit.score for hit in search.mentions if hit.score is not None]
+        last = f"; the last one scored {scores[-1]:.3g}" if scores else ""
+        return (
+            Stage.NOT_RETRIEVED,
+            f"{name} was stored, but is not among the {hits} of {asked}{last}.",
+        )
+
+    def _failure_before(self, memory: Memory) -> Operation | None:
+        if self._expected is not None:
+            return None  # a failed write is then found by its own text
+        failures = (e for e in reversed(memory.events) if e.change is Change.FAILED)
+        return next((e.operation for e in failures if e.position < self._moment.position), None)
+
+    def _retirement(self, state: State, status: str | None) -> str:
+        if state.superseded_by is None:
+            return f"it was {status}"
+        return f"it had been replaced by {self._history.memory(state.superseded_by).named()}"
+
+    def _elsewhere(self, memory: Memory, state: State) -> str | None:
+        asked = [search.owner for search in self._searches]
+        if state.owner is not None and state.scope != "shared":
+            if asked and None not in asked and state.owner not in asked:
+                others = prose.listing(sorted(map(str, set(asked))))
+                return f"its owner is {state.owner}, and the search asked for {others}"
+            if state.owner not in asked and self.is_anothers(memory):
+                return f"it belongs to {state.owner}, and this is a turn of {self._scene.user}"
+        # A search that names a namespace sees only the ids under it.
+        spaces = [
+            s.store for s in self._searches if s.store and s.provider == state.store != s.store
+        ]
+        inside = any(memory.id.startswith(f"{space}/") for space in spaces)
+        if spaces and len(spaces) == len(self._searches) and not inside:
+            return f"it is in {memory.id.rpartition('/')[0]}, and the search looked in {spaces[-1]}"
+        return None
+
+    def is_anothers(self, memory: Memory) -> bool:
+        user, state = self._scene.user, memory.state
+        if user is None or user in memory.writers or memory.id in self._facts:
+            return False
+        if state.owner == user or state.scope in ("shared", "agent"):
+            return False
+        return bool(memory.writers) or state.owner in self._inquiry.users
+
+
+def failed_write(content: Any, op: Operation, id_: str | None = None) -> str:
+    when = prose.local_time(op.ended)
+    return f"The write of {prose.quote(content, id_)} failed at {when} ({op.failure})."

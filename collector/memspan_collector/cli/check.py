@@ -1,0 +1,169 @@
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, TypeVar
+from urllib.parse import quote
+
+import typer
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+from rich.text import Text
+
+from memspan_collector import phrases, plugins, prose
+from memspan_collector.analysis.findings import Finding, Report
+from memspan_collector.analysis.rules.rule import Severity
+from memspan_collector.cli import options, terminal
+from memspan_collector.errors import MemspanError
+from memspan_collector.judge import Judge
+from memspan_collector.model import TurnSummary
+
+Item = TypeVar("Item")
+
+_KEY_VARIABLE = "MEMSPAN_JUDGE_API_KEY"
+_STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "bold"}
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_TIME_HELP = "An ISO 8601 date or time, or an age such as 30m, 12h or 7d."
+_EVIDENCE_SHOWN = 6
+
+
+def check(
+    context: typer.Context,
+    policy: options.RecallPolicy = None,
+    fail_on: Annotated[
+        Literal["error", "warning", "info", "never"],
+        typer.Option(help="Exit with 1 on a finding this severe, or worse."),
+    ] = "warning",
+    session: Annotated[
+        str | None, typer.Option("--session", "--conversation", help="Only this conversation.")
+    ] = None,
+    user: Annotated[str | None, typer.Option(help="Only this user's turns.")] = None,
+    since: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
+    until: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
+    limit: Annotated[int, typer.Option(min=0, help="Problems to print; 0 for all.")] = 30,
+    rule: Annotated[
+        list[str] | None, typer.Option(metavar="MODULE:NAME", help="Also run a rule of your own.")
+    ] = None,
+    judge_url: Annotated[
+        str | None,
+        typer.Option(help="Send pairs of memories to this OpenAI-compatible endpoint."),
+    ] = None,
+    judge_model: Annotated[str | None, typer.Option(help="The judge's model.")] = None,
+    judge_limit: Annotated[int, typer.Option(min=1, help="The most calls to make.")] = 200,
+    json: options.Json = False,
+    dir: options.Dir = None,
+    db: options.Db = None,
+    config: options.Config = None,
+) -> None:
+    """List what went wrong with memory, worst first."""
+    if bool(judge_url) != bool(judge_model):
+        raise MemspanError("A judge needs both --judge-url and --judge-model.")
+    if rule:
+        sys.path.append(os.getcwd())
+    project = options.location(context, dir, db, config).open(map(plugins.load_rule, rule or ()))
+    chosen: dict[str, Any] = {"session": session, "user": user}
+    chosen |= {"since": _time("--since", since), "until": _time("--until", until)}
+    if judge_url and judge_model:
+        judge = Judge(judge_url, judge_model, os.environ.get(_KEY_VARIABLE))
+        if left := project.consult(judge, judge_limit, progress=_progress, **chosen):
+            terminal.complain(f"{prose.count(left, 'pair')} not judged yet; run again to go on.")
+    report = project.check(policy, **chosen)
+
+    def link(turn: TurnSummary | None) -> str | None:
+        viewer = project.settings.viewer_url.rstrip("/")
+        return None if turn is None else f"{viewer}/?turn={quote(turn.id)}"
+
+    if json:
+        counts = Counter(finding.problem for finding in report.findings)
+        extras = ({"count": counts[f.problem], "url": link(f.turn)} for f in report.findings)
+        terminal.print_json(
+            [finding_as_json(f) | e for f, e in zip(report.findings, extras, strict=True)]
+        )
+    else:
+        for problem in report.problems[: limit or None]:
+            terminal.say(
+                describe_finding(problem[0], *_where(problem), ("Open", link(problem[0].turn))), ""
+            )
+        terminal.say(*_summary(report, limit))
+    if not report.turns:
+        terminal.complain(f"No turn in {project.folder} was checked; `memspan turns` lists them.")
+    for caveat in report.limits:
+        terminal.complain(caveat)
+    if fail_on != "never" and any(f.severity.at_least(Severity(fail_on)) for f in report.findings):
+        raise typer.Exit(1)
+
+
+def finding_as_json(finding: Finding) -> dict[str, Any]:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "turn": finding.turn and finding.turn.id,
+        "memories": finding.memories,
+        "message": finding.message,
+        "advice": finding.advice,
+        "evidence": [clue._asdict() for clue in finding.evidence],
+        "problem": finding.problem,
+    }
+
+
+def describe_finding(finding: Finding, *more: tuple[str, str | None]) -> Table:
+    turn = finding.turn.id if finding.turn else None
+    evidence = "\n".join(phrases.clue(clue, turn) for clue in finding.evidence[:_EVIDENCE_SHOWN])
+    heading = Text.assemble(
+        terminal.plain(finding.rule, "bold"), "\n", terminal.plain(finding.message)
+    )
+    return terminal.fields(
+        (Text(finding.severity.upper(), _STYLES[finding.severity]), heading),
+        ("Evidence", terminal.plain(evidence, "dim") if evidence else None),
+        ("To do", finding.advice),
+        *more,
+    )
+
+
+def _where(problem: list[Finding]) -> list[tuple[str, str | None]]:
+    turn = problem[0].turn
+    turns = len({finding.turn for finding in problem if finding.turn})
+    times = (
+        prose.count(turns, "turn") if turns == len(problem) else prose.count(len(problem), "time")
+    )
+    place = "none; it ran in the background"
+    if turn is not None:
+        asked = "" if turn.input is None else f"  {prose.quote(turn.input)}"
+        place = f"{turn.id[: phrases.SHORT_ID]}{asked}"
+    return [("Turn", place), ("Seen", times if len(problem) > 1 else None)]
+
+
+def _summary(report: Report, limit: int) -> list[str]:
+    problems = report.problems
+    counts = Counter(problem[0].severity for problem in problems)
+    kinds = ", ".join(
+        f"{severity}: {counts[severity]:,}" for severity in Severity if counts[severity]
+    )
+    found = f"{prose.count(len(problems), 'problem')} ({kinds})" if problems else "No findings"
+    lines = [f"{found} in {prose.count(report.turns, 'turn')}, under the {report.policy} policy."]
+    if limit and len(problems) > limit:
+        lines.append(f"The worst {limit} are shown; --limit 0 shows all.")
+    hidden = Counter(suppression for _, suppression in report.suppressed)
+    lines += [f"Suppressed {n:,} × {s.rule}: {s.reason}" for s, n in hidden.items()]
+    if any(finding.turn for finding in report.findings):
+        lines.append("The links work while `memspan ui` is running.")
+    return lines
+
+
+def _time(option: str, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if age := re.fullmatch(r"(\d+)([mhdw])", text.strip()):
+            return datetime.now() - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return datetime.fromisoformat(text.strip().replace("Z", "+00:00")).astimezone()
+    except (ValueError, OverflowError):
+        raise MemspanError(f"{option} cannot be {text!r}. {_TIME_HELP}") from None
+
+
+def _progress(questions: list[Item]) -> Iterable[Item]:
+    label = f"Asking the judge about {prose.count(len(questions), 'pair')}"
+    return track(questions, label, console=Console(stderr=True)) if questions else questions

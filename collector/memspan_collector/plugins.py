@@ -1,0 +1,29 @@
+"""Finds rules that are not built in."""
+
+from collections.abc import Iterable
+from importlib.metadata import EntryPoint, entry_points
+
+from memspan_collector.analysis.rules.catalogue import RULES
+from memspan_collector.analysis.rules.rule import Rule
+from memspan_collector.errors import MemspanError
+
+GROUP = "memspan.rules"
+
+
+def all_rules(own: Iterable[Rule]) -> list[Rule]:
+    """The built-in ones, those that installed packages register, and `own`. A later id wins."""
+    installed = [load_rule(point.value) for point in entry_points(group=GROUP)]
+    return list({rule.id: rule for rule in (*RULES, *installed, *own)}.values())
+
+
+def load_rule(reference: str) -> Rule:
+    """`reference` is `module:name`."""
+    try:
+        loaded = EntryPoint("rule", reference, GROUP).load()
+    except Exception as error:
+        raise MemspanError(f"Cannot load the rule {reference}: {error!r}") from error
+    if not isinstance(loaded, Rule):
+        raise MemspanError(
+            f"{reference} is not a rule. Name a function with @rule, as module:name."
+        )
+    return loaded

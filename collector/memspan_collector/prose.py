@@ -1,0 +1,58 @@
+"""Values as they read in a sentence. Results may hold users' words: escape them where shown."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from typing import Any
+
+NOT_CAPTURED = "(text not captured)"
+_QUOTED = 80
+_LISTED = 4
+
+
+def text(content: Any) -> str:
+    if content is None:
+        return NOT_CAPTURED
+    if isinstance(content, str):
+        return content
+    return json.dumps(content, ensure_ascii=False)
+
+
+def shorten(words: str, limit: int) -> str:
+    """On one line, of at most `limit` characters."""
+    sample = words[: limit * 4]
+    line = " ".join(sample.split())
+    return line if len(line) <= limit and sample == words else line[: limit - 1].rstrip() + "…"
+
+
+def quote(content: Any, id_: str | None = None) -> str:
+    """A memory by its text, or by its id where the text is unknown."""
+    if content is None:
+        return NOT_CAPTURED if id_ is None else f"memory {shorten(id_, _QUOTED)}"
+    if isinstance(content, dict) and len(content) == 1:
+        (only,) = content.values()
+        content = only if isinstance(only, str) and " " in only else content
+    return f"“{shorten(text(content), _QUOTED)}”"
+
+
+def listing(items: Sequence[str]) -> str:
+    if len(items) > _LISTED:
+        items = [*items[: _LISTED - 1], f"{len(items) - _LISTED + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def iso_time(nanoseconds: int) -> str:
+    return _datetime(nanoseconds).isoformat(timespec="microseconds")
+
+
+def local_time(nanoseconds: int) -> str:
+    return f"{_datetime(nanoseconds).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _datetime(nanoseconds: int) -> datetime:
+    seconds, rest = divmod(nanoseconds, 1_000_000_000)
+    return datetime.fromtimestamp(seconds, timezone.utc).replace(microsecond=rest // 1000)
