@@ -129,10 +129,11 @@ def test_a_bad_line_is_named_and_the_rest_go_in(recording, monkeypatch, damage, 
     assert cause in rejection["cause"]
 
 
-def test_a_spool_saved_by_an_editor_reads_like_a_clean_one(recording):
+@pytest.mark.parametrize("newline", [b"\r\n\r\n", b"\r"])
+def test_a_spool_saved_by_an_editor_reads_like_a_clean_one(recording, newline):
     record_turns(2)
     (file,) = recording.spool_files()
-    file.write_bytes(codecs.BOM_UTF8 + file.read_bytes().replace(b"\n", b"\r\n\r\n").rstrip())
+    file.write_bytes(codecs.BOM_UTF8 + file.read_bytes().replace(b"\n", newline).rstrip())
     assert (recording.doctor()["spans"], recording.doctor()["rejected"]) == (6, 0)
 
 

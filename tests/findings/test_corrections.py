@@ -54,6 +54,7 @@ COMPATIBLE = [
     ("Favourite colour is blue", "Favourite food is ramen"),
     ("Work email is a@work.example", "Personal email is a@home.example"),
     ("User's name is Sam", "Dog's name is Biscuit"),
+    ("My name is Sam", "Her name is Biscuit"),
     ("Likes spicy food", "Does not like sweet food"),
     ("Likes coffee with milk", "Does not like coffee without milk"),
 ]

@@ -165,10 +165,14 @@ class Ancestry:
         positions: list[Position] = []
         witnesses: set[str] = set()
 
+        def count(originals: Iterable[str]) -> None:
+            witnesses.update(self._history.memory(m).at(at).source or m for m in originals)
+
         def step(member: str) -> list[str]:
             since, known = self._settled.get(member, (None, None))
             if known is not None and (at is None or since is None or since <= at):
                 found.update(known)
+                count(known)
                 positions.extend([since] if since else [])
                 return []
             walked.add(member)
@@ -176,7 +180,7 @@ class Ancestry:
             positions.extend(edge.position for edge in edges)
             edges = [edge for edge in edges if at is None or edge.position <= at]
             if all(edge.relation not in DERIVATIONS for edge in edges):
-                witnesses.add(self._history.memory(member).at(at).source or member)
+                count([member])
             return [edge.source for edge in edges]
 
         for _ in walk([id_], step):

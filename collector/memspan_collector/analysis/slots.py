@@ -46,6 +46,7 @@ _NOT_A_PRESENT_FACT = re.compile(
 )
 _OPENING = re.compile(r"^(?:actually|oh|well|so|btw|these days|since [^,]{1,40}|update)\W+", re.I)
 _ASIDE = re.compile(r" \([^()]*\)|,? (?:after|having|(?<=, )previously|(?<=, )formerly) .*")
+_UNKNOWN_SUBJECT = re.compile(r"\b(?:he|she|it|they|you|his|her|its|their|your)\b", re.I)
 _FILLER = frozenset(words.claim("recently current new").stems)
 _NOT_A_NAME = re.compile(r"(?:an?|the|my|his|her|their|our|home|night|\w+ly)\b|\d")
 
@@ -73,7 +74,7 @@ def _fillings(text: str) -> tuple[Filling, ...]:
     sentences = words.sentences(text)
     for sentence in (_ASIDE.sub("", sentence) for sentence in sentences):
         doubtful = _NOT_A_PRESENT_FACT.search(sentence) or words.HEDGE.search(sentence)
-        if len(sentence) > _MAX_SENTENCE or doubtful:
+        if len(sentence) > _MAX_SENTENCE or doubtful or _UNKNOWN_SUBJECT.match(sentence):
             continue
         claim = words.claim(sentence)
         if not claim.negated:

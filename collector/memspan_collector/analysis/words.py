@@ -40,7 +40,6 @@ _STOP_WORDS = re.compile(
 )
 _NUMBER_WORDS = re.compile(r"two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
 _SYNONYMS = {"love": "like", "enjoy": "like", "prefer": "like", "resid": "live"}
-_stemmer = snowballstemmer.stemmer("english")
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +102,8 @@ def read_claim(text: str) -> Claim:
 
 @functools.lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
-    stem = str(_stemmer.stemWord(word))
+    # A stemmer holds its word as state, so threads cannot share one.
+    stem = str(snowballstemmer.stemmer("english").stemWord(word))
     return _SYNONYMS.get(stem, stem)
 
 

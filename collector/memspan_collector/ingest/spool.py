@@ -103,6 +103,8 @@ def _read_line(line: bytes, operations: list[Operation]) -> list[str]:
     try:
         document = orjson.loads(line)
     except orjson.JSONDecodeError as error:
+        if b"\r" in line:  # lines that end in a carriage return alone
+            return [cause for part in line.split(b"\r") for cause in _read_line(part, operations)]
         causes.append(f"not a line of UTF-8 JSON: {error.msg}")
         try:  # a whole line may have been appended to a torn one
             document = orjson.loads(line[max(line.rfind(_LINE_START), 0) :])
