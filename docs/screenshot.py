@@ -33,7 +33,7 @@ def main() -> None:
 def capture(url: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 840})
+        page = browser.new_page(viewport={"width": 1280, "height": 940})
         page.goto(url)
         page.get_by_text("superseded by").last.wait_for()
         page.wait_for_timeout(1000)

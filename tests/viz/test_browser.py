@@ -68,3 +68,15 @@ def test_a_foreign_host_header_is_refused(serve):
         assert response.status == 200
     with pytest.raises(urllib.error.HTTPError, match="400"):
         urllib.request.urlopen(urllib.request.Request(url, headers={"Host": "rebound.example"}))
+
+
+def test_a_deep_lineage_scrolls_to_its_end(page, serve, recording):
+    for n in range(1, 7):
+        memspan.summarize(Record(f"m{n}", f"Summary {n}"), [f"m{n - 1}"])
+    with memspan.turn("q") as turn:
+        turn.load(["m6"])
+    page.goto(serve())
+    last = page.locator(".annotation-text", has_text="Summary 6")
+    last.scroll_into_view_if_needed()
+    expect(last).to_be_in_viewport(ratio=1)
+    assert page.locator(".st-key-lineage").evaluate("graph => graph.scrollLeft") > 0

@@ -20,7 +20,7 @@ from memspan_viz.palette import GREY, look, tint
 _COLUMN, _ROW = 330, 118
 _BOX_WIDTH, _BOX_HEIGHT = 220, 100
 _MARGIN = 4
-_LINE_LENGTH, _LINES = 34, 3
+_LINE_LENGTH, _LINES = 35, 3
 
 _VERBS = {
     Relation.DERIVED: "led to",
@@ -142,9 +142,11 @@ def _use_in_turn(use: Use | None) -> str | None:
 
 def _wrap(text: str) -> list[str]:
     sample = text[: _LINE_LENGTH * _LINES * 2]
-    # Ideographs are twice as wide as letters.
-    length = max(_LINE_LENGTH * max(len(sample), 1) // max(cell_len(sample), 1), _LINE_LENGTH // 2)
-    lines = textwrap.wrap(sample, min(length, _LINE_LENGTH))
+    # Ideographs and capitals are wider than other letters.
+    width = 1.1 * cell_len(sample) + 0.6 * sum(map(str.isupper, sample))
+    lines = textwrap.wrap(
+        sample, max(int(_LINE_LENGTH * len(sample) / max(width, len(sample), 1)), 1)
+    )
     if len(lines) > _LINES:
         lines[_LINES - 1 :] = [lines[_LINES - 1][:-1] + "…"]
     return lines

@@ -23,7 +23,7 @@ STYLE = f"""<style>
 .st-key-turn-list p {{ font-size: .875rem; white-space: normal; }}
 .st-key-lineage {{ overflow-x: auto; }}
 .st-key-lineage div {{ max-width: none !important; }}
-.st-key-lineage .annotation-text {{ fill: currentColor !important; }}
+.st-key-lineage .annotation-text {{ fill-opacity: 1 !important; }}
 .ms-text {{ white-space: pre-wrap; overflow-wrap: anywhere; }}
 .ms-small {{ font-size: .82rem; opacity: .78; overflow-wrap: anywhere; font-weight: 400; }}
 .ms-dialogue {{ display: grid; grid-template-columns: max-content 1fr; gap: .35rem 1.2rem;

@@ -12,6 +12,7 @@ from memspan_viz import lineage_figure, markup
 _ROWS_SHOWN = 200
 _SEARCHES_SHOWN = 10
 _NODES_SHOWN = 40
+_USUAL_WIDTH = 900
 _FINDINGS_SHOWN = 10
 
 
@@ -68,6 +69,8 @@ def _lineage(project: Project, replay: Replay) -> None:
     # Drawn at a fixed scale, so a deep graph scrolls sideways and its text stays legible.
     with st.container(key="lineage"):
         st.plotly_chart(figure, width="content", config={"displayModeBar": False})
+    if figure.layout.width > _USUAL_WIDTH:
+        st.caption("The graph is wide: scroll it sideways for the rest.")
     if lineage.folded:
         st.caption(f"{lineage.folded:,} more distant memories are not drawn.")
 

@@ -62,7 +62,7 @@ def _batches(file: BinaryIO, bookmark: Bookmark) -> Iterator[Batch]:
     while more:
         batch = Batch(bookmark, bookmark)
         more = _fill(batch, file)
-        if batch.end != batch.start or batch.rejections:
+        if batch.end != batch.start or batch.operations or batch.rejections:
             yield batch
         bookmark = batch.end
 
