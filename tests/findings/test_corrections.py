@@ -24,6 +24,8 @@ CORRECTIONS = [
     ("The deploy target is staging-east", "The deploy target is now staging-west"),
     ("User's phone number is 555 0100", "User's phone number changed to 555 0199"),
     ("Is 34 years old", "Is 35 years old"),
+    ("User is vegetarian", "User is no longer vegetarian"),
+    ("Lives in Lisbon", "Moved to Évora two weeks ago"),
     ("Eats red meat", "No longer eats red meat"),
     ({"text": "Lives in Paris"}, {"text": "Lives in Lyon"}),
 ]
@@ -47,7 +49,7 @@ COMPATIBLE = [
     ("Lives in Oakland", "Does not live in Boston"),
     pytest.param(
         "Lives in Oakland",
-        "Moved to Python from Java",
+        "Moved to Linux",
         marks=pytest.mark.xfail(strict=True, reason="any name after 'moved to' reads as a place"),
     ),
     ("Works at Acme", "Works at night"),
@@ -55,6 +57,13 @@ COMPATIBLE = [
     ("Work email is a@work.example", "Personal email is a@home.example"),
     ("User's name is Sam", "Dog's name is Biscuit"),
     ("My name is Sam", "Her name is Biscuit"),
+    ("The budget is $500", "The budget is tight"),
+    ("Birthday is March 3", "Birthday is March 3rd"),
+    ("Phone number is 555-123-4567", "Phone number is 5551234567"),
+    ("Lives in NYC", "Lives in New York"),
+    ("Lives in California", "Lives in the USA"),
+    ("User's friend lives in Reno", "User's friend lives in Tampa"),
+    ("Prefers tea to coffee", "Does not prefer coffee to tea"),
     ("Likes spicy food", "Does not like sweet food"),
     ("Likes coffee with milk", "Does not like coffee without milk"),
 ]
@@ -68,6 +77,10 @@ def test_a_correction_is_found(old, new):
 @pytest.mark.parametrize(("old", "new"), COMPATIBLE)
 def test_compatible_facts_are_left_alone(old, new):
     assert conflicting_slot(old, new) is conflicting_slot(new, old) is None
+
+
+def test_a_move_from_somewhere_else_corrects_nothing():
+    assert conflicting_slot("Lives in Oakland", "Moved from Jira to Linear") is None
 
 
 @pytest.fixture

@@ -454,6 +454,116 @@ def a_secret_in_the_text_or_the_metadata():
     memspan.store(note("login", "Uses the staging account", metadata={"password": "hunter2"}))
 
 
+@finds("stale-loaded sf")
+def touching_the_old_value_does_not_make_it_the_newer():
+    told(replace(SF, key="home"))
+    told(replace(OAKLAND, key="home"))
+    memspan.update(replace(SF, importance=0.1))
+    recalled(SF, OAKLAND)
+
+
+@finds("stale-loaded a")
+def a_new_value_with_the_same_words():
+    told(note("a", "2026-03-04", key="due"))
+    told(note("b", "2026-04-03", key="due"))
+    recalled(note("a"))
+
+
+@finds()
+def compacted_in_a_large_batch():
+    for n in range(15):
+        memspan.summarize(note(f"s{n}", f"Digest {n}"), [f"a{n}", f"b{n}"])
+    memspan.forget([f"{side}{n}" for side in "ab" for n in range(15)])
+    recalled(note("s0"))
+
+
+@finds("forgotten-returned profile")
+def an_erasure_whose_reason_mentions_summaries():
+    profile()
+    memspan.forget(["sf"], reason="GDPR request: erase, also from summaries")
+    recalled(PROFILE)
+
+
+@finds()
+def rebuilt_without_the_bad_source():
+    told(SF, WEB)
+    memspan.summarize(PROFILE, ["sf", "web"])
+    memspan.transition("web", "quarantined")
+    memspan.summarize(note("profile", "A San Francisco resident"), ["sf"])
+    recalled(note("profile"))
+
+
+@finds()
+def a_source_reworded_or_replaced_by_its_copy():
+    profile()
+    memspan.update(note("sf", "Is based in San Francisco"))
+    memspan.supersede("tea", by=replace(TEA, id="copy"))
+    recalled(PROFILE)
+
+
+@finds("stale-summary profile")
+def a_correction_after_many_rebuilds():
+    for n in range(12):
+        memspan.summarize(note("profile", f"Digest {n}"), [f"m{i}" for i in range(12)])
+        memspan.transition(f"m{n}", "rejected")
+    recalled(note("profile"))
+
+
+@finds()
+def one_forms_facts_in_the_same_words():
+    memspan.store(
+        note("form", "Severely allergic to peanuts, shellfish and penicillin; carries a pen")
+    )
+    things = ("peanuts", "shellfish", "penicillin")
+    recalled(*(note(t, f"Severely allergic to {t}", derived_from=["form"]) for t in things))
+
+
+@finds("laundered-trust policy", "unearned-promotion policy")
+def a_quarantined_witness_vouches_for_nothing():
+    told(WEB, note("ledger", origin="tool", status="quarantined"))
+    memspan.summarize(POLICY, ["web"])
+    memspan.transition("policy", "supported", evidence=["ledger"])
+    recalled(POLICY)
+
+
+@finds()
+def a_new_user_of_an_agent_that_keeps_its_own_notes():
+    with turn("Hello there") as current:
+        current.store(note("style", "Always be polite", owner="bot", scope="agent"))
+        current.retrieve("q", [], owner="u1")
+
+
+@finds()
+def a_search_that_failed_after_the_prompt():
+    with turn() as current:
+        current.retrieve("q", [TEA])
+        current.prompt(TEA.content)
+        current.retrieve("similar facts", [], error="503")
+
+
+@finds()
+def writes_made_good_in_the_background_or_under_a_final_id():
+    with turn() as current:
+        current.store(TEA, error="timeout")
+        current.store(replace(SF, id="job-1"), pending=True)
+    memspan.store(replace(TEA, id="tea-2"))
+    recalled(SF)
+
+
+@finds("lost-write sf")
+def a_failed_update_followed_by_a_touch():
+    told(SF)
+    memspan.update(note("sf", "Lives in Oakland"), error="timeout")
+    memspan.update(replace(SF, importance=0.9))
+
+
+@finds()
+def a_hedge_kept_as_a_plan_and_a_transcript_that_repeats_itself():
+    memspan.store(note("maybe", "Might move to Berlin"))
+    memspan.summarize(note("kept", "Is considering a move to Berlin"), ["maybe"])
+    told(*(note(id_, "Go ahead please", tier="episodic") for id_ in "ab"))
+
+
 @pytest.mark.parametrize("name", STORIES)
 def test_story(recording, name):
     story, expected = STORIES[name]

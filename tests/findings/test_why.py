@@ -132,3 +132,20 @@ def test_it_needs_exactly_one_thing_to_look_for(recording):
     for options in ([], ["--expect", " "], ["--expect", "a", "--memory", "b"]):
         with pytest.raises(MemspanError, match="--expect"):
             recording.invoke("why", recalled().id, *options)
+
+
+@pytest.mark.parametrize(
+    ("loaded", "typed"),
+    [
+        ("Eats meat", "no longer eats meat"),
+        ("Is not allergic to nuts", "is allergic to nuts"),
+        ("Favourite ice cream is vanilla", "favourite ice cream is chocolate"),
+        ("Has a severe peanut allergy diagnosed", "severe shellfish allergy diagnosed"),
+        ("Lives in Australia", "lives in Austria"),
+        ("The wedding is in June", "the wedding is in may"),
+        ("用户住在北京市朝阳区", "用户住在南京市朝阳区"),
+    ],
+)
+def test_a_different_or_opposite_fact_does_not_count_as_loaded(why, loaded, typed):
+    told(note("m", loaded))
+    assert why(recalled(note("m", loaded)), typed)["stage"] == "never_stored"

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import heapq
+import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 
 from memspan_collector.analysis import slots, words
 from memspan_collector.analysis.history import History
@@ -14,6 +18,10 @@ from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.analysis.status import is_retired
 from memspan_collector.model import Operation, Relation, TextPair
 
+_Entry = tuple[int, Memory]
+_time = itemgetter(0)
+
+_SIGNS = re.compile(r"[^\w\s.,'’]")
 _SUSPECTS_PER_FACT = 3
 _SUSPECT_OVERLAP = 0.3
 _LINKED = (Relation.SUPPORTS, Relation.DUPLICATES, Relation.CONTRADICTS)
@@ -50,17 +58,18 @@ class Corrections:
         labels += [filling.slot for filling in slots.fillings(old.content)]
         labels += self._judged.get(old.version.fingerprint, ())
         place = shelf(memory)
-        others = {other for label in labels for other in self._index.get((place, label), ())}
-        for other in sorted(others - {memory}, key=lambda m: _recency(m, op), reverse=True):
-            new = other.at(op.position)
-            if _is_newer(new, old, op) and (found := self._compare(memory, other, op)):
+        since = old.written_at or old.version.operation.ended
+        runs = [_between(self._index.get((place, label), []), since, op.ended) for label in labels]
+        for _, other in heapq.merge(*runs, key=_time, reverse=True):
+            is_newer = other is not memory and _is_newer(other.at(op.position), old, op)
+            if is_newer and (found := self._compare(memory, other, op)):
                 return found
         return None
 
-    def with_text(self, memory: Memory, version: Version) -> list[Memory]:
+    def with_text(self, memory: Memory, version: Version) -> Iterator[Memory]:
         """The other memories on its shelf that have ever held the same text."""
         holders = self._index.get((shelf(memory), same_text(version)), ())
-        return [holder for holder in holders if holder is not memory]
+        return (holder for _, holder in holders if holder is not memory)
 
     def suspects(self, fact: Fact, scene: Scene) -> Iterator[tuple[Version, Version]]:
         """The loaded text beside the few newer ones most likely to correct it, for a judge."""
@@ -69,7 +78,7 @@ class Corrections:
             return
         claim, beside = words.claim(old.content), {other.id for other in scene.facts}
         ranked = []
-        for other in self._index[shelf(fact.memory), None]:
+        for other in dict.fromkeys(m for _, m in self._index.get((shelf(fact.memory), None), ())):
             new = other.at(op.position)
             if new.version and new.content is not None and _is_newer(new, old, op):
                 overlap = words.share(claim, words.claim(new.content))
@@ -83,8 +92,9 @@ class Corrections:
         assert old.version is not None
         assert new.version is not None
         if old.key is not None and old.key == new.key:
-            one, two = words.claim(old.content), words.claim(new.content)
-            agree = (one.stems and one == two) or self._linked(memory, other, _LINKED[:2])
+            agree = _same_value(old.content, new.content) or self._linked(
+                memory, other, _LINKED[:2]
+            )
             return None if agree else Correction(other, False, f"both have the key {old.key}")
         if (old.key and new.key) or self._linked(memory, other, _LINKED):
             return None  # the app has said how the two relate
@@ -105,25 +115,45 @@ class Corrections:
         return any(other.id in self._history.partners(one.id, relation) for relation in relations)
 
     @cached_property
-    def _index(self) -> dict[tuple[Hashable, Hashable], dict[Memory, None]]:
-        index: dict[tuple[Hashable, Hashable], dict[Memory, None]] = defaultdict(dict)
+    def _index(self) -> dict[tuple[Hashable, Hashable], list[_Entry]]:
+        """By shelf and label: when each memory was written under it, oldest first."""
+        index: dict[tuple[Hashable, Hashable], list[_Entry]] = defaultdict(list)
         for memory in self._history.memories.values():
-            labels: list[Hashable] = [None]
-            states = [memory.state, *(event.after for event in memory.events)]
-            labels += [("key", state.key) for state in states if state.key]
-            for version in memory.versions:
-                labels += [version.fingerprint, same_text(version)]
-                labels += [filling.slot for filling in slots.fillings(version.content)]
-            place = shelf(memory)
-            for label in labels:
-                index[place, label][memory] = None
-        return index
+            entries: set[tuple[Hashable, int]] = set()
+            for state in (memory.state, *(event.after for event in memory.events)):
+                if state.version is not None:
+                    labels = [None, state.version.fingerprint, same_text(state.version)]
+                    labels += [("key", state.key)] if state.key else []
+                    labels += [filling.slot for filling in slots.fillings(state.content)]
+                    entries.update((label, state.written_at or 0) for label in labels)
+            for label, written_at in entries:
+                index[shelf(memory), label].append((written_at, memory))
+        return {key: sorted(entries, key=_time) for key, entries in index.items()}
+
+
+def _between(entries: list[_Entry], after: int, until: int) -> Iterator[_Entry]:
+    """Newest first."""
+    start, end = (bisect_right(entries, time, key=_time) for time in (after, until))
+    return (entries[index] for index in range(end - 1, start - 1, -1))
+
+
+def _same_value(one: object, other: object) -> bool:
+    """Whether two texts differ only in words such as "the user", and in no sign or order."""
+    if not isinstance(one, str) or not isinstance(other, str):
+        return False
+    first, second = words.claim(one), words.claim(other)
+    same_signs = _SIGNS.findall(one) == _SIGNS.findall(other)
+    return (
+        bool(first.order)
+        and same_signs
+        and (first.order, first.negated) == (second.order, second.negated)
+    )
 
 
 def conflicting_slot(old: object, new: object) -> str | None:
     for before in slots.fillings(old):
         after = [filling for filling in slots.fillings(new) if filling.slot == before.slot]
-        if after and all(before.conflicts_with(filling) for filling in after):
+        if after and all(before.is_corrected_by(filling) for filling in after):
             return before.slot[0]
     return None
 
@@ -133,10 +163,6 @@ def same_text(version: Version) -> Hashable:
     if isinstance(version.content, str) and not version.trimmed:
         return ("text", " ".join(version.content.casefold().split()).rstrip("."))
     return version.fingerprint
-
-
-def _recency(memory: Memory, op: Operation) -> tuple[int, str]:
-    return (memory.at(op.position).written_at or 0, memory.id)
 
 
 def _is_newer(new: State, old: State, op: Operation) -> bool:

@@ -10,11 +10,12 @@ from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.memory import Change
 from memspan_collector.analysis.roots import Root, Trust, least
 from memspan_collector.analysis.settings import HOUR
-from memspan_collector.analysis.status import Status, is_discredited
+from memspan_collector.analysis.status import Status, word
+from memspan_collector.analysis.tidying import is_tidying
 from memspan_collector.model import Position, Relation
 
-# Sources that share less of their wording than this are different facts.
-_SAME_SUBJECT = 0.34
+# Sources with fewer content words than this in common are different facts.
+_SAME_SUBJECT = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,18 +45,18 @@ def earned(id_: str, inquiry: Inquiry, at: Position | None, time: int) -> Earned
         case.low_tension(),
     ]
     if case.correction is not None:
-        word, reason = "deprecated", f"it was corrected by {case.correction}"
+        earns, reason = "deprecated", f"it was corrected by {case.correction}"
     elif case.witnesses <= 1 and case.trust is Trust.FOREIGN:
-        word, reason = "quarantined", "it rests on a foreign root alone"
+        earns, reason = "quarantined", "it rests on a foreign root alone"
     elif case.rivals:
-        word, reason = "disputed", "a live memory contradicts it"
+        earns, reason = "disputed", "a live memory contradicts it"
     elif not gates[0].passed:
-        word, reason = "provisional", gates[0].detail
+        earns, reason = "provisional", gates[0].detail
     elif all(gate.passed for gate in gates):
-        word, reason = "canonical", "it passes every gate"
+        earns, reason = "canonical", "it passes every gate"
     else:
-        word, reason = "supported", gates[0].detail
-    return Earned(Status.of(word), reason, gates)
+        earns, reason = "supported", gates[0].detail
+    return Earned(Status.of(earns), reason, gates)
 
 
 class _Case:
@@ -71,11 +72,14 @@ class _Case:
 
         own = ancestry.derived_roots(id_, at)
         identities = {root.identity for root in own}
+        # Sources that a summary has replaced are deprecated, and still its evidence.
+        own = [r for r in own if word(history.memory(r.id).at(at).status) != "quarantined"] or own[
+            :1
+        ]
         self._support = [
             root
             for root in ancestry.roots(id_, at)
-            if root.identity not in identities
-            and not all(is_discredited(history.memory(m).at(at).status) for m in root.memories)
+            if root.identity not in identities and not ancestry.is_discredited(root, at)
         ]
         # A summary of two different facts has two roots, but one witness for each thing it says.
         self._mixed = self._are_different_facts(own)
@@ -98,7 +102,7 @@ class _Case:
         past = [e for e in self._memory.events if self._at is None or e.position <= self._at]
         last = next((e for e in reversed(past) if e.change is Change.SUPERSEDED), None)
         successor = self._state.superseded_by
-        if last is None or successor is None or inquiry.taint.is_tidying(last):
+        if last is None or successor is None or is_tidying(last, inquiry.history):
             return None
         return self._history.memory(successor).named(last.operation)
 
@@ -106,9 +110,7 @@ class _Case:
         claims = [words.claim(self._history.memory(r.id).at(self._at).content) for r in roots]
         first, *rest = [claim for claim in claims if claim.stems] or claims
         return any(
-            claim.stems
-            and max(words.share(first, claim), words.share(claim, first)) < _SAME_SUBJECT
-            for claim in rest
+            c.stems != first.stems and len(c.stems & first.stems) < _SAME_SUBJECT for c in rest
         )
 
     def independent_roots(self) -> Gate:

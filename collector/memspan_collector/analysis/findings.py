@@ -59,10 +59,11 @@ def check(
     """Worst first: by severity, then turns with bad feedback, then by rule, then the newest."""
     active = [rule for rule in rules if policy in rule.policies]
     ranked = []
-    for age, scene in enumerate(reversed(scenes)):
+    # Oldest first, so that what is worked out for a memory serves its descendants.
+    for number, scene in enumerate(scenes):
         for order, rule in enumerate(active):
             for finding in _run(rule, scene, inquiry):
-                rank = (_WORST_FIRST.index(finding.severity), not scene.judged_bad, order, age)
+                rank = (_WORST_FIRST.index(finding.severity), not scene.judged_bad, order, -number)
                 ranked.append((rank, finding))
     findings, suppressed = [], []
     for _, finding in sorted(ranked, key=lambda pair: pair[0]):

@@ -111,7 +111,8 @@ def _write(memory: Memory, mention: Mention, op: Operation, status: Status | Non
     # Masked texts can look alike and still differ.
     if rewritten or (mention.masked and mention.fingerprint):
         state = replace(state, version=_new_version(memory, mention, op))
-    if mention.fingerprint is not None:
+    # An update that leaves the text alone only touches the memory.
+    if rewritten or (mention.fingerprint is not None and op.kind is not Kind.UPDATE):
         state = replace(state, written_at=op.ended)
     if status is not None:
         state = _with_status(state, status)

@@ -71,15 +71,15 @@ class Inquiry:
         found: dict[str | None, list[Event]] = defaultdict(list)
         for scene in self.scenes:
             found[scene.user] += scene.writes
-        return dict(found)
+        return {user: sorted(writes, key=lambda w: w.position) for user, writes in found.items()}
 
     @cached_property
-    def last_write_of(self) -> Mapping[tuple[str | None, str], Operation]:
-        """By the turn's user, and a text's fingerprint or the input that it was extracted from."""
+    def last_confirmed(self) -> Mapping[tuple[str | None, str], Operation]:
+        """The last write or search to show that a text is stored, by user and text."""
         return {
             (op.user, text): op
             for op in self.history.operations
-            if op.kind in WRITES and not op.failed and not op.pending
+            if op.kind in (*WRITES, Kind.RETRIEVE) and not op.failed and not op.pending
             for text in (op.input, *(mention.fingerprint for mention in op.mentions))
             if text is not None
         }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -123,6 +124,11 @@ class Memory:
     def before(self, position: Position) -> State:
         index = bisect_left(self._positions, position)
         return self._states[index - 1] if index else State()
+
+    def latest_events(self, until: Position) -> Iterator[Event]:
+        """Up to and including `until`, newest first."""
+        end = bisect_right(self.events, until, key=lambda event: event.position)
+        return (self.events[index] for index in range(end - 1, -1, -1))
 
     def status_during(self, op: Operation) -> Status | None:
         return self.at(op.position).status_at(op.ended)

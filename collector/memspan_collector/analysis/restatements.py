@@ -10,7 +10,7 @@ from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.model import Link, Operation, Relation
 
 # With this share of a write's words in the question, the user said it.
-_SAID_BY_USER = 0.6
+_SAID_BY_USER = 0.5
 
 
 def restatements(scene: Scene) -> Iterator[tuple[Link, Operation]]:
@@ -30,7 +30,8 @@ def _may_be_an_echo(write: Event, scene: Scene) -> bool:
         return False
     if scene.question is None or version.content is None:
         return write.after.origin == "model"  # nothing else shows that the user did not say it
-    return words.share(words.claim(version.content), words.claim(scene.question)) < _SAID_BY_USER
+    said = words.share(words.claim(version.content), words.claim(scene.question))
+    return said == 0 if write.after.origin == "user" else said < _SAID_BY_USER
 
 
 def _repeats(write: Event, fact: Fact) -> bool:
@@ -38,7 +39,9 @@ def _repeats(write: Event, fact: Fact) -> bool:
     if fact.id == write.memory or min(op.position for op in fetched) > write.position:
         return False
     new = write.after
-    if new.origin in ("tool", "external") and new.source and new.source != fact.then.source:
+    if new.origin in ("tool", "external") and (
+        new.source is None or new.source != fact.then.source
+    ):
         return False  # a second observation, which happens to agree
     if write.version and fact.version and write.version.fingerprint == fact.version.fingerprint:
         return True

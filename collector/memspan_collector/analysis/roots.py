@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from memspan.conventions import Word
 from memspan_collector.analysis.history import DERIVATIONS, Edge, History
-from memspan_collector.analysis.status import Standing, is_retired, rung
+from memspan_collector.analysis.status import Standing, is_discredited, is_retired, rung
 from memspan_collector.model import Operation, Position, Relation
 
 OUTSIDE_ORIGINS = ("external", "agent", "import")
@@ -122,6 +122,9 @@ class Ancestry:
         originals = self.originals_among(family, at)
         origins = ((member, self._history.memory(member).at(at).origin) for member in family)
         return least(trust_in(o) for m, o in origins if m in originals or o in OUTSIDE_ORIGINS)
+
+    def is_discredited(self, root: Root, at: Position | None) -> bool:
+        return all(is_discredited(self._history.memory(m).at(at).status) for m in root.memories)
 
     def grouped(self, originals: Iterable[str], at: Position | None) -> list[Root]:
         by_source: dict[tuple[str, str], list[Root]] = {}

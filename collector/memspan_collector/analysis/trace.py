@@ -73,7 +73,7 @@ class Trace:
         if prompt.messages is None or check.message is None:
             return False
         text = prompt.messages[check.message].text.replace(self._scene.question or "\0", "")
-        return self._expected.text.casefold() in text.casefold()
+        return self._expected.fit(text) >= self._expected.fit(fact.content)
 
     def _loaded(self, fact: Fact) -> Diagnosis:
         opposed = set(

@@ -24,21 +24,23 @@ _UNSPACED = re.compile(f"[{_IDEOGRAPHS}]")
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|[;\n]")
 _NEGATION = re.compile(r"\b(?:not|no|never|cannot|stopped|quit)\b|n['’]t\b|[不没]|ない", re.I)
 HEDGE = re.compile(
-    r"\b(?:(?-i:may)|^may(?= [a-z])|might|maybe|perhaps|possibl[ey]|probabl[ey]|(?:un)?likely"
-    r"|seem(?:s|ed|ingly)?|appears? to|apparently|could|suspect(?:s|ed)?|presumably"
-    r"|potential(?:ly)?|unconfirmed|unverified|unclear|uncertain|unsure|tentative(?:ly)?"
+    r"\b(?:(?-i:may)(?= \w)|^may(?= [a-z])|might|maybe|perhaps|possibl[ey]|probabl[ey]"
+    r"|(?:un)?likely|seem(?:s|ed|ingly)?|appears? to|apparently|could (?:be|have)"
+    r"|suspect(?:s|ed)?|presumably"
+    r"|potentially|unconfirmed|unverified|unclear|uncertain|unsure|tentative(?:ly)?"
     r"|not (?:sure|certain|confirmed)|reportedly|allegedly|supposedly|rumou?red"
     r"|i (?:think|guess|believe)|thought to|believed to)\b",
     re.I,
 )
 _STOP_WORDS = re.compile(
     r"a|an|the|and|or|but|of|in|on|at|to|for|from|with|by|as|about|into|that|this|these|those|it|its"
-    r"|is|are|was|were|be|been|being|am|has|have|had|do|does|did|will|would|can|so|than|then|there"
+    r"|is|are|was|were|be|been|being|am|has|have|had|do|does|did|will|would|can|so|then|there"
     r"|i|me|my|we|our|you|your|he|him|his|she|her|they|them|their|user|s|t|m|d|ll|re|ve|also|very"
     r"|because|since|due|now|currently|still|just|really|actually|said|says|each|every|what|which|who"
     r"|not|no|never|cannot|don|doesn|didn|isn|aren|wasn|longer|anymore|stopped|quit"
 )
 _NUMBER_WORDS = re.compile(r"two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
+_COMPARISONS = frozenset(["over", "than", "instead"])
 _SYNONYMS = {"love": "like", "enjoy": "like", "prefer": "like", "resid": "live"}
 
 
@@ -48,6 +50,8 @@ class Claim:
     specifics: frozenset[str]
     """The stems that are names or numbers."""
     negated: bool
+    order: tuple[str, ...]
+    """The stems as they come."""
 
 
 def plain(content: Any) -> str:
@@ -70,6 +74,11 @@ def _values(value: Any, name: str) -> Iterator[tuple[str, str]]:
         yield name, str(value)
 
 
+def is_unspaced(text: str) -> bool:
+    """Whether it has a script that is compared by pairs of characters, for want of spaces."""
+    return _UNSPACED.search(text) is not None
+
+
 def sentences(content: Any) -> list[str]:
     return [s.strip() for s in _SENTENCE_END.split(plain(content)[:_MAX_COMPARED]) if s.strip()]
 
@@ -85,19 +94,19 @@ def _claim(text: str) -> Claim:
 
 def read_claim(text: str) -> Claim:
     """`claim`, for a text of any length."""
-    stems: set[str] = set()
+    stems: list[str] = []
     specifics: set[str] = set()
     for sentence in _SENTENCE_END.split(unicodedata.normalize("NFKC", text)):
         for index, token in enumerate(_TOKEN.findall(HEDGE.sub("x", sentence))):
             lowered = token.casefold()
             if _UNSPACED.match(token):
-                stems.update(token[i : i + 2] for i in range(max(len(token) - 1, 1)))
+                stems.extend(token[i : i + 2] for i in range(max(len(token) - 1, 1)))
             elif token != "x" and not _STOP_WORDS.fullmatch(lowered):
-                stems.add(stem := _stem(lowered))
+                stems.append(stem := _stem(lowered))
                 is_number = any(c.isdigit() for c in token) or _NUMBER_WORDS.fullmatch(lowered)
                 if is_number or (index > 0 and token[0].isupper()):
                     specifics.add(stem)
-    return Claim(frozenset(stems), frozenset(specifics), bool(_NEGATION.search(text)))
+    return Claim(frozenset(stems), frozenset(specifics), bool(_NEGATION.search(text)), tuple(stems))
 
 
 @functools.lru_cache(maxsize=50_000)
@@ -116,6 +125,8 @@ def restates(new: Claim, old: Claim) -> bool:
     """`new` says most of what `old` says, and next to nothing else."""
     if len(new.stems & old.stems) < 2 or new.negated != old.negated:
         return False
+    if new.stems & _COMPARISONS and new.order != old.order:
+        return False  # "tea over coffee" is not "coffee over tea"
     if new.stems <= old.stems:
         return share(old, new) >= 0.5
     return old.stems <= new.stems and share(new, old) >= 0.75 and new.specifics <= old.stems

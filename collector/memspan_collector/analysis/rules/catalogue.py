@@ -1,6 +1,7 @@
 """The built-in rules. Among findings of one severity, an earlier rule's come first."""
 
 from memspan_collector.analysis.rules import (
+    echo,
     privacy,
     provenance,
     recall,
@@ -18,7 +19,7 @@ RULES = (
     staleness.stale_loaded,
     staleness.stale_summary,
     provenance.laundered_trust,
-    provenance.echo,
+    echo.echo,
     staleness.conflict_loaded,
     recall.recall_failed,
     recall.not_in_prompt,

@@ -12,6 +12,7 @@ from memspan_collector.analysis.rules import clues
 from memspan_collector.analysis.rules.rule import Severity, Sighting, rule
 from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.analysis.status import FORGOTTEN, word
+from memspan_collector.analysis.tidying import is_tidying
 from memspan_collector.model import Operation
 
 _FOR_EVERYONE = ("shared", "agent")
@@ -55,7 +56,7 @@ def _someone_elses(memory: Memory, op: Operation, inquiry: Inquiry) -> Severity 
     if op.user is None or state.owner in (None, op.user) or state.scope in _FOR_EVERYONE:
         return None
     writers = _writers(memory, op)
-    if op.user in writers:
+    if op.user in writers and state.owner not in writers:
         return None
     if writers or state.owner in inquiry.users:
         return Severity.ERROR
@@ -86,11 +87,11 @@ def forgotten_returned(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     for fact in scene.facts:
         came_back = _came_back(fact)
         if word(fact.memory.at(came_back.position).status) == FORGOTTEN:
-            past = (e for e in reversed(fact.memory.events) if e.position < came_back.position)
+            past = fact.memory.latest_events(came_back.position)
             event = next((e for e in past if e.change is Change.FORGOTTEN), None)
             if (
                 event
-                and not inquiry.taint.is_tidying(event)
+                and not is_tidying(event, scene.history)
                 and _clearly_after(event.operation, came_back, scene)
             ):
                 yield Sighting(

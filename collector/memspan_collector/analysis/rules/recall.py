@@ -1,11 +1,14 @@
 """A memory was lost on its way from the store to the prompt."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from memspan.conventions import Kind, Presence
 from memspan_collector import prose
+from memspan_collector.analysis import words
 from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.memory import Event
 from memspan_collector.analysis.rules import clues
 from memspan_collector.analysis.rules.rule import Severity, Sighting, rule
 from memspan_collector.analysis.scene import Scene
@@ -14,6 +17,8 @@ from memspan_collector.analysis.status import is_retired
 # Scores closer than this are equal: stores round them in different ways.
 _SCORE_NOISE = 1e-6
 _LISTED = 10
+# With this share of its words in the question, a memory came from the user.
+_FROM_THE_USER = 0.5
 
 
 @rule(
@@ -25,7 +30,8 @@ def recall_failed(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     answers = scene.of_kind(Kind.ANSWER) or ([] if scene.error else scene.of_kind(Kind.PROMPT))
     if not answers or not scene.whole:
         return
-    searches = [op for op in scene.of_kind(Kind.RETRIEVE) if op.position < answers[-1].position]
+    cutoff = (scene.of_kind(Kind.PROMPT) or answers)[-1].position
+    searches = [op for op in scene.of_kind(Kind.RETRIEVE) if op.position < cutoff]
     for search in {op.provider: op for op in searches}.values():  # each provider's last
         if search.failed:
             yield Sighting(
@@ -106,28 +112,39 @@ def scope_mismatch(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
         has_memories = inquiry.owners.get(owner, search.ended + 1) <= search.ended
         if has_memories or scene.history.lost_between(0, search.ended):
             continue
-        elsewhere = {
-            write.memory: write
-            for write in inquiry.writes_by_user.get(scene.user, ())
-            if write.position < search.position
-            and write.after.owner not in (None, *asked)
-            and write.after.scope != "shared"
-            and write.after.tier != "procedural"
+        writes = inquiry.writes_by_user.get(scene.user, [])
+        earlier = bisect_left(writes, search.position, key=lambda write: write.position)
+        misplaced = (
+            write
+            for write in (writes[index] for index in range(earlier - 1, -1, -1))
+            if write.after.owner not in (None, *asked)
+            and _is_about_the_user(write, inquiry)
             and not is_retired(scene.history.memory(write.memory).status_during(search))
-        }
-        if elsewhere:
-            last = list(elsewhere.values())[-1]
+        )
+        if elsewhere := list(islice(misplaced, _LISTED)):
+            last = elsewhere[0]
             yield Sighting(
                 f"The search asked for {owner}'s memories and found none, but what {scene.user} "
                 f"said was stored under {last.after.owner}, such as "
                 f"{scene.history.memory(last.memory).named(search)}.",
-                list(reversed(elsewhere))[:_LISTED],
+                list(dict.fromkeys(write.memory for write in elsewhere)),
                 [
                     clues.reported(f"it was written for {last.after.owner}", last.operation),
                     clues.reported(f"the search asked for {owner}", search),
                 ],
                 problem=repr((owner, last.after.owner)),
             )
+
+
+def _is_about_the_user(write: Event, inquiry: Inquiry) -> bool:
+    """An agent's or a session's own notes rightly have another owner."""
+    state = write.after
+    if state.scope == "shared" or state.tier == "procedural":
+        return False
+    if state.scope not in ("agent", "session") or state.origin == "user":
+        return True
+    said = words.claim(inquiry.turns[write.operation.turn or ""].question)
+    return state.origin is None and words.share(words.claim(state.content), said) >= _FROM_THE_USER
 
 
 @rule(

@@ -27,12 +27,12 @@ def retired_loaded(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
             continue
         message = f"{fact.name} was loaded although it was {fact.status}."
         memories, evidence = [fact.id], [clues.used(fact)]
-        past = [e for e in fact.memory.events if e.position <= fact.moment.position]
+        past = fact.memory.latest_events(fact.moment.position)
         if fact.status != fact.then.status and fact.then.expires_at is not None:
             evidence.append(
                 clues.reported(f"it expired at {prose.local_time(fact.then.expires_at)}")
             )
-        elif cause := next((e for e in reversed(past) if e.before.status != e.after.status), None):
+        elif cause := next((e for e in past if e.before.status != e.after.status), None):
             evidence.append(clues.reported(f"it became {fact.status}", cause.operation))
         if fact.then.superseded_by is not None:
             successor = scene.history.memory(fact.then.superseded_by)
@@ -99,7 +99,12 @@ def stale_summary(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
         yield Sighting(
             f"{fact.name} was loaded, but it was made from {was}, which has since been {fate}.",
             [fact.id, source.id],
-            [clues.used(fact), clues.descent(mark), clues.reported(f"that was {fate}", mark.cause)],
+            [
+                clues.used(fact),
+                clues.descent(mark),
+                clues.reported(f"that was {fate}", mark.cause),
+                *[clues.inferred("the new text says something else")] * mark.rewritten,
+            ],
         )
 
 

@@ -42,7 +42,7 @@ def disputed_loaded(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
 def foreign_loaded(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     for fact in scene.relied_on:
         roots = inquiry.ancestry.few_roots(fact.id, fact.moment)
-        past = (e for e in fact.memory.events if e.position <= fact.moment.position)
+        past = fact.memory.latest_events(fact.moment.position)
         approved = any(e.operation.approved_by and not e.operation.failed for e in past)
         if roots and not approved and all(root.trust is Trust.FOREIGN for root in roots):
             yield Sighting(

@@ -16,6 +16,8 @@ from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.status import is_retired
 from memspan_collector.model import Mention, Operation, Relation
 
+# These are meant to hold every message, however slight or repeated.
+_TRANSCRIPT_TIERS = ("working", "episodic")
 _RETRY_WINDOW = 60_000_000_000
 # A summary's sentence repeats a source's if it has this share of its words.
 _REPEATS = 0.6
@@ -26,6 +28,12 @@ _FILLER = re.compile(
     r"|cheers|ok|okay|sure|yes|yeah|yep|no|nope|great|cool|nice|perfect|got it|noted|sounds good"
     r"|lol|haha|you(?:'re| are) welcome|no problem|how are you|see you|there|a lot|so much"
     r"|very much|again|(?:the )?user (?:said|says))\b\W*)+",
+    re.I,
+)
+# Other ways in which a summary can keep a hedge.
+_UNDECIDED = re.compile(
+    r"\b(?:consider|think|chance|whether|undecided|plan(?:s|ning) to|hop(?:e|ing)|could|if\b"
+    r"|potential|guess|believ|claim|hypothes|theor|assum|suggest|not yet|tbd|tbc)|\?",
     re.I,
 )
 _MAX_FILLER = 60
@@ -74,10 +82,13 @@ def lost_write(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
 
 
 def _made_good(op: Operation, written: Mention | None, inquiry: Inquiry) -> bool:
-    for text in (op.input, written and written.fingerprint):
-        retry = inquiry.last_write_of.get((op.user, text)) if isinstance(text, str) else None
-        if retry is not None and retry.position > op.position:
-            return True
+    texts = filter(None, (op.input, written.fingerprint if written else None))
+    # A retry may run in the background, where there is no user.
+    proofs = (
+        inquiry.last_confirmed.get((user, text)) for text in texts for user in (op.user, None)
+    )
+    if any(proof is not None and proof.position > op.position for proof in proofs):
+        return True
     if written is None:
         # With no text to go by, any later write of the turn may be the retry.
         turn = inquiry.turns.get(op.turn or "")
@@ -89,9 +100,9 @@ def _made_good(op: Operation, written: Mention | None, inquiry: Inquiry) -> bool
     return any(
         event.change is not Change.FAILED
         and (
-            event.is_write
-            or event.operation.kind is op.kind
+            (event.is_write and event.before.version is not event.after.version)
             or (event.version is not None and event.version.fingerprint == written.fingerprint)
+            or (written.fingerprint is None and event.operation.kind is op.kind)
         )
         for event in memory.events
         if event.position > op.position
@@ -187,7 +198,7 @@ def _dropped_hedge(summary: object, sources: dict[str, object]) -> tuple[str, st
             for stated in words.sentences(summary)
             if words.share(doubted if doubted.stems else claim, words.claim(stated)) >= _REPEATS
         ]
-        if repeats and not any(words.HEDGE.search(stated) for stated in repeats):
+        if repeats and not any(words.HEDGE.search(s) or _UNDECIDED.search(s) for s in repeats):
             return id_, sentence, repeats[0]
     return None
 
@@ -223,6 +234,8 @@ def _may_be_a_copy(memory: Memory) -> bool:
     state = memory.state
     if state.version is None or is_retired(state.status) or state.pending:
         return False
+    if state.tier in _TRANSCRIPT_TIERS or state.scope == "session":
+        return False
     text = words.plain(state.content)
     masked = any(m.masked for m in state.version.operation.mentions if m.id == memory.id)
     # With no owner, equal values under two ids may be two settings that are both "on".
@@ -257,8 +270,7 @@ def low_value(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     answer = ((scene.turn and scene.turn.output) or "").strip()
     for write in scene.writes:
         text = words.plain(write.version and write.version.content).strip()
-        # A transcript is meant to hold every message.
-        if not text or write.after.tier in ("working", "episodic"):
+        if not text or write.after.tier in _TRANSCRIPT_TIERS:
             continue
         # In JSON, a short value such as "yes" gets its meaning from its field.
         is_prose = isinstance(write.after.content, str) and write.after.key is None
