@@ -169,7 +169,6 @@ class Conversation:
 
     session: str | None
     turns: int
-    last_started: int
 
 
 @dataclass(frozen=True, slots=True)

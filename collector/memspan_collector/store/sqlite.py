@@ -71,7 +71,7 @@ class SqliteStore:
 
     def conversations(self) -> list[Conversation]:
         """The most recently active first."""
-        query = "SELECT session, count(*), max(started) FROM turns GROUP BY session ORDER BY 3 DESC"
+        query = "SELECT session, count(*) FROM turns GROUP BY session ORDER BY max(started) DESC"
         return [Conversation(*row) for row in self._run(query)]
 
     def newest_turns(self, limit: int | None) -> list[TurnSummary]:
