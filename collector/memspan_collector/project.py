@@ -180,9 +180,8 @@ class Project:
         with self._lock, self._store() as store:
             revision = store.revision()
             if self._known is None or self._known[0] != revision:
-                operations = (
-                    store.operations()
-                )  # before the turns, so that each one's turn is there
+                # Read before the turns, so that each operation's turn is there.
+                operations = store.operations()
                 inquiry = Inquiry(
                     operations, store.newest_turns(None), self.settings, store.verdicts()
                 )

@@ -17,8 +17,8 @@ from memspan._matching.candidate import Candidate
 from memspan._record import Record
 from memspan._seen import Seen, UnclearReference
 from memspan._snapshot import printed
-from memspan._times import utc_text
 from memspan.conventions import Kind, Role
+from memspan.times import utc_text
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -124,14 +124,10 @@ class Draft:
         if isinstance(given, Iterator) and _caller_holds(given):
             self.gap("reading an iterator would take its items from your code; pass a list")
             return []
+        if given is None:
+            return []
         is_one = isinstance(given, str | bytes | Mapping) or hasattr(given, "id")
-        return (
-            []
-            if given is None
-            else given
-            if isinstance(given, Iterable) and not is_one
-            else [given]
-        )
+        return given if isinstance(given, Iterable) and not is_one else [given]
 
     def resolve(self, references: Any) -> list[str]:
         """The ids that one reference, or several, stand for."""

@@ -58,15 +58,12 @@ class Presence(Word):
     ABSENT = "absent"
 
 
+IN_PROMPT = (Presence.WHOLE, Presence.PARTIAL)
+
 RELATIONS = ("supports", "contradicts", "duplicates")
 
 # Record fields that travel as plain strings in `memspan.records`.
 LABEL_FIELDS = ("store", "owner", "scope", "tier", "status", "origin", "source", "key")
-
-# Fields that hold a JSON memory's text. Apps put these in the prompt and leave the rest out.
-TEXT_FIELDS = frozenset(
-    ["text", "content", "memory", "fact", "summary", "data", "body", "note", "value"]
-)
 
 # What stands in place of a secret.
 MASK = "[secret]"

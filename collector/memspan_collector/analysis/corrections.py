@@ -24,7 +24,8 @@ _time = itemgetter(0)
 _SIGNS = re.compile(r"[^\w\s.,'’]")
 _SUSPECTS_PER_FACT = 3
 _SUSPECT_OVERLAP = 0.3
-_LINKED = (Relation.SUPPORTS, Relation.DUPLICATES, Relation.CONTRADICTS)
+_AGREEING = (Relation.SUPPORTS, Relation.DUPLICATES)
+_LINKED = (*_AGREEING, Relation.CONTRADICTS)
 
 
 def shelf(memory: Memory) -> Hashable:
@@ -92,9 +93,7 @@ class Corrections:
         assert old.version is not None
         assert new.version is not None
         if old.key is not None and old.key == new.key:
-            agree = _same_value(old.content, new.content) or self._linked(
-                memory, other, _LINKED[:2]
-            )
+            agree = _same_value(old.content, new.content) or self._linked(memory, other, _AGREEING)
             return None if agree else Correction(other, False, f"both have the key {old.key}")
         if (old.key and new.key) or self._linked(memory, other, _LINKED):
             return None  # the app has said how the two relate

@@ -73,9 +73,8 @@ class _Case:
         own = ancestry.derived_roots(id_, at)
         identities = {root.identity for root in own}
         # Sources that a summary has replaced are deprecated, and still its evidence.
-        own = [r for r in own if word(history.memory(r.id).at(at).status) != "quarantined"] or own[
-            :1
-        ]
+        sound = [r for r in own if word(history.memory(r.id).at(at).status) != "quarantined"]
+        own = sound or own[:1]
         self._support = [
             root
             for root in ancestry.roots(id_, at)

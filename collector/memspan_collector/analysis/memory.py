@@ -52,6 +52,10 @@ class State:
     def content(self) -> Any:
         return None if self.version is None else self.version.content
 
+    @property
+    def is_for_everyone(self) -> bool:
+        return self.scope in ("shared", "agent")
+
     def status_at(self, time: int) -> Status | None:
         expired = self.expires_at is not None and self.expires_at <= time
         return EXPIRED if expired and not is_retired(self.status) else self.status

@@ -193,7 +193,7 @@ class Trace:
         user, state = self._scene.user, memory.state
         if user is None or user in memory.writers or memory.id in self._facts:
             return False
-        if state.owner == user or state.scope in ("shared", "agent"):
+        if state.owner == user or state.is_for_everyone:
             return False
         return bool(memory.writers) or state.owner in self._inquiry.users
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from memspan.conventions import Kind, Presence, Role, Word
+from memspan.conventions import IN_PROMPT, Kind, Presence, Role, Word
 from memspan_collector.model import Mention, Operation
 
 _MOST_FIRST = list(Presence)
-_FOUND = (Presence.WHOLE, Presence.PARTIAL)
 
 
 class Evidence(Word):
@@ -70,7 +69,7 @@ class Use:
         """When its status mattered: as it was loaded, or else as it was last retrieved."""
         if self.loads:
             return self.loads[0]
-        if self.check is not None and (self.presence in _FOUND or not self.hits):
+        if self.check is not None and (self.presence in IN_PROMPT or not self.hits):
             return self.check[0]
         return self.hits[-1][0]
 
@@ -112,7 +111,7 @@ def uses(operations: Sequence[Operation]) -> list[Use]:
     lost_spans = missing_spans(operations) or any(op.kind is Kind.GAP for op in operations)
     for use in found.values():
         use.retrieved = True if use.hits else False if whole else None
-        if use.presence in _FOUND:
+        if use.presence in IN_PROMPT:
             use.loaded, use.load_evidence = True, Evidence.OBSERVED
         elif use.presence is Presence.ABSENT and not lost_spans and not _loaded_later(use):
             use.loaded, use.load_evidence = False, Evidence.OBSERVED

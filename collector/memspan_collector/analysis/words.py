@@ -9,13 +9,12 @@ from __future__ import annotations
 import functools
 import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import snowballstemmer
 
-from memspan.conventions import TEXT_FIELDS
+from memspan.jsontext import TEXT_FIELDS, leaves
 
 _MAX_COMPARED = 4_000
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
@@ -58,20 +57,9 @@ def plain(content: Any) -> str:
     """The text of a memory. For JSON, its text fields, or else all of its values."""
     if isinstance(content, str):
         return content
-    values = list(_values(content, ""))
+    values = [(name, str(value)) for name, value in leaves(content)]
     named = [text for name, text in values if name.lower() in TEXT_FIELDS]
     return "\n".join(named or [text for _, text in values])
-
-
-def _values(value: Any, name: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _values(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _values(item, name)
-    elif value is not None:
-        yield name, str(value)
 
 
 def is_unspaced(text: str) -> bool:

@@ -13,6 +13,7 @@ from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
+from memspan.times import parse_iso
 from memspan_collector import phrases, plugins, prose
 from memspan_collector.analysis.findings import Finding, Report
 from memspan_collector.analysis.rules.rule import Severity
@@ -159,7 +160,7 @@ def _time(option: str, text: str | None) -> datetime | None:
     try:
         if age := re.fullmatch(r"(\d+)([mhdw])", text.strip()):
             return datetime.now() - timedelta(**{_UNITS[age[2]]: int(age[1])})
-        return datetime.fromisoformat(text.strip().replace("Z", "+00:00")).astimezone()
+        return parse_iso(text).astimezone()
     except (ValueError, OverflowError):
         raise MemspanError(f"{option} cannot be {text!r}. {_TIME_HELP}") from None
 

@@ -4,7 +4,7 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from memspan.conventions import Kind, Presence
+from memspan.conventions import IN_PROMPT, Kind
 from memspan_collector import phrases, prose
 from memspan_collector.analysis.replay import Replay
 from memspan_collector.analysis.scene import Fact
@@ -145,7 +145,7 @@ def _as_json(replay: Replay) -> dict[str, Any]:
 
 def _fact_as_json(fact: Fact) -> dict[str, Any]:
     use, hit = fact.use, fact.use.hit
-    found = use.presence in (Presence.WHOLE, Presence.PARTIAL)
+    found = use.presence in IN_PROMPT
     return {
         "id": fact.id,
         "content": fact.content,

@@ -8,6 +8,7 @@ import orjson
 
 from memspan import conventions as names
 from memspan.conventions import Kind, Presence, Role
+from memspan.times import parse_iso
 from memspan_collector.ingest.otlp_json import Malformed, Span
 from memspan_collector.model import Mention, Message, Operation, Relation
 
@@ -160,7 +161,7 @@ def _time(values: dict[str, Any], name: str) -> int | None:
     if text is None:
         return None
     try:
-        since = datetime.fromisoformat(text.replace("Z", "+00:00")) - _EPOCH
+        since = parse_iso(text) - _EPOCH
     except (TypeError, ValueError):
         raise Malformed(f"{name} is not an ISO 8601 time with a zone") from None
     # "9999-12-31" is a common way to say never, and does not fit 64 bits of nanoseconds.

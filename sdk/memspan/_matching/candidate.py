@@ -9,7 +9,7 @@ from typing import Any
 
 from memspan._matching.folding import Folded, is_wide
 from memspan._snapshot import Snapshot
-from memspan.conventions import TEXT_FIELDS
+from memspan.jsontext import TEXT_FIELDS, leaves
 
 # A longer memory is recognised by this much of its beginning, and by its ending.
 MAX_MATCHED = 65_536
@@ -64,7 +64,7 @@ class Candidate:
     def patterns(self) -> Patterns:
         if isinstance(self._content, str):
             return self._text_patterns(self._content, [], [])
-        fields = list(_fields(self._content, ""))
+        fields = [(name, str(v)) for name, v in leaves(self._content) if not isinstance(v, bool)]
         dump = Folded.of(" ".join(_keys_and_values(self._content))).words
         texts = _main_texts(fields)
         others = _folded_parts([text for _, text in fields if text not in texts])
@@ -112,17 +112,6 @@ def _main_texts(fields: list[tuple[str, str]]) -> list[str]:
     if not named and is_prose and len(longest) >= _MAIN_FIELD_SHARE * sum(map(len, texts)):
         return [longest]
     return named or texts
-
-
-def _fields(value: Any, name: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _fields(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _fields(item, name)
-    elif value is not None and not isinstance(value, bool):
-        yield name, str(value)
 
 
 def _keys_and_values(value: Any) -> Iterator[str]:

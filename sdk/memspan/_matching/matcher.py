@@ -12,10 +12,9 @@ from memspan._matching.dialogue import Dialogue
 from memspan._matching.folding import MESSAGE_END, Folded
 from memspan._matching.fragments import Place, fragments, occurrences
 from memspan._matching.messages import Prompt
-from memspan.conventions import Presence
+from memspan.conventions import IN_PROMPT, Presence
 
 MAX_PROMPT = 16_000_000
-_FOUND = (Presence.WHOLE, Presence.PARTIAL)
 _DENIAL = re.compile(r" (?:not|never|no longer|\w*n t|不|没)$")
 _DENIAL_LENGTH = 12
 
@@ -45,7 +44,7 @@ def match(
     folded = Folded.of(*(message.text for message in prompt.messages))
     dialogue = Dialogue(prompt, folded, question, was_spoken)
     search = _Search(prompt, folded, dialogue, own, earlier, bystanders)
-    carried = (found for found in map(search.verdict, earlier) if found.presence in _FOUND)
+    carried = (found for found in map(search.verdict, earlier) if found.presence in IN_PROMPT)
     return [*map(search.verdict, own), *carried]
 
 
@@ -71,7 +70,7 @@ class _Search:
         self._claimants: dict[Place, list[Candidate]] = {}
         for candidate, places in self._places.items():
             for place in places:
-                if place.presence in _FOUND:
+                if place.presence in IN_PROMPT:
                     self._claimants.setdefault(place, []).append(candidate)
 
     def _wholes(self, candidate: Candidate) -> list[Place]:

@@ -9,9 +9,9 @@ from typing import Any
 from memspan import conventions as names
 from memspan._guard import Guard
 from memspan._record import Record
-from memspan._times import utc_text
 from memspan.adapters._patching import Call, Method
 from memspan.conventions import Kind, Role
+from memspan.times import utc_text
 
 MODULE = "langgraph.store.base"
 CLASSES = ("BaseStore",)

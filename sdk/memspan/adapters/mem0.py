@@ -10,9 +10,9 @@ from memspan._draft import Draft
 from memspan._guard import Guard
 from memspan._matching.messages import Prompt
 from memspan._record import Record
-from memspan._times import utc_text
 from memspan.adapters._patching import Call, Method, replace, running_call, unobserved
 from memspan.conventions import Kind, Role
+from memspan.times import utc_text
 
 MODULE = "mem0.memory.main"
 CLASSES = ("Memory", "AsyncMemory")

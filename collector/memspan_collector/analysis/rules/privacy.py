@@ -15,8 +15,6 @@ from memspan_collector.analysis.status import FORGOTTEN, word
 from memspan_collector.analysis.tidying import is_tidying
 from memspan_collector.model import Operation
 
-_FOR_EVERYONE = ("shared", "agent")
-
 
 @rule(
     "scope-leak",
@@ -53,7 +51,7 @@ def unsafe_delete(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
 
 def _someone_elses(memory: Memory, op: Operation, inquiry: Inquiry) -> Severity | None:
     state = memory.at(op.position)
-    if op.user is None or state.owner in (None, op.user) or state.scope in _FOR_EVERYONE:
+    if op.user is None or state.owner in (None, op.user) or state.is_for_everyone:
         return None
     writers = _writers(memory, op)
     if op.user in writers and state.owner not in writers:

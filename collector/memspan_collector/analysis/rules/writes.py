@@ -7,7 +7,6 @@ from memspan.conventions import Kind, Role
 from memspan_collector import prose
 from memspan_collector.analysis import words
 from memspan_collector.analysis.corrections import conflicting_slot, same_text
-from memspan_collector.analysis.history import DERIVATIONS
 from memspan_collector.analysis.inquiry import WRITES, Inquiry
 from memspan_collector.analysis.memory import Change, Event, Memory
 from memspan_collector.analysis.rules import clues
@@ -253,7 +252,7 @@ def _is_earlier_copy(twin: Memory, memory: Memory, inquiry: Inquiry) -> bool:
         return False
     if any(a and b and a != b for a, b in ((one.store, other.store), (one.key, other.key))):
         return False
-    declared = (Relation.DUPLICATES, Relation.SUPPORTS, *DERIVATIONS[:2])
+    declared = (Relation.DUPLICATES, Relation.SUPPORTS, Relation.DERIVED, Relation.SUMMARIZED)
     linked = history.partners(memory.id, Relation.DUPLICATES) or any(
         twin.id in history.partners(memory.id, relation) for relation in declared
     )

@@ -1,3 +1,5 @@
+"""ISO 8601, read the same way on every supported Python."""
+
 import re
 from datetime import date, datetime, time, timezone, tzinfo
 
