@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test test-providers lint install pins
 
 demo: .venv/viz-installed
 	$(BIN)/memspan demo $(ARGS)
 
 test: .venv/dev-installed
 	$(BIN)/pytest -n auto $(ARGS)
+
+test-providers: .venv/dev-installed
+	$(BIN)/python tests/providers/run.py $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -16,6 +19,11 @@ lint: .venv/dev-installed
 	$(BIN)/lint-imports --no-cache
 
 install: .venv/dev-installed
+
+pins:
+	$(BIN)/uv --quiet pip compile pyproject.toml --extra dev --universal --python-version 3.10 \
+		--no-annotate --no-header -o constraints.txt
+	$(BIN)/python tests/providers/run.py --pin
 
 .venv/%-installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -7,12 +7,30 @@ import memspan
 from memspan import _guard, _seen
 from recording import Recording
 
-os.environ.update(MEM0_TELEMETRY="False", LANGSMITH_TRACING="false", NO_PROXY="127.0.0.1,localhost")
+os.environ.update(
+    AGNO_TELEMETRY="false",
+    ANONYMIZED_TELEMETRY="False",
+    CREWAI_DISABLE_TELEMETRY="true",
+    GRAPHITI_TELEMETRY_ENABLED="false",
+    LANGSMITH_TRACING="false",
+    MEM0_TELEMETRY="False",
+    NO_PROXY="127.0.0.1,localhost",
+)
 for name in [name for name in os.environ if name.startswith(("OTEL_", "MEMSPAN_", "OPENROUTER_"))]:
     del os.environ[name]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail if any test is skipped.")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session", autouse=True)

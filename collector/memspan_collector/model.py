@@ -90,6 +90,9 @@ class Operation:
     service: str | None = None
     provider: str | None = None
     method: str | None = None
+    model: str | None = None
+    inferred: str | None = None
+    """What the turn, or a supersede's successor, was inferred from."""
     store: str | None = None
     owner: str | None = None
     error: str | None = None
@@ -161,6 +164,8 @@ class TurnSummary:
     input: str | None
     output: str | None
     started: int
+    inferred: str | None = None
+    """What the turn was inferred from, if the program did not declare it."""
 
 
 @dataclass(frozen=True, slots=True)

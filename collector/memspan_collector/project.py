@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-import sqlite3
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from memspan import datadir
 from memspan_collector import config as config_file
 from memspan_collector import plugins
 from memspan_collector.analysis import findings, why
@@ -26,12 +22,10 @@ from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.analysis.story import Story, story
 from memspan_collector.errors import MemspanError, NotFound
-from memspan_collector.ingest import spool
 from memspan_collector.judge import Judge
 from memspan_collector.model import Conversation, Health, TextPair, TurnSummary
-from memspan_collector.store.sqlite import SqliteStore
+from memspan_collector.storage import PathLike, Storage
 
-PathLike = str | os.PathLike[str]
 _Question = tuple[TextPair, tuple[Version, Version]]
 
 _CHOICES_LISTED = 5
@@ -54,10 +48,8 @@ class Project:
         config: PathLike | None = None,
         rules: Iterable[Rule] = (),
     ) -> None:
-        self.folder = datadir.locate(dir)
-        if os.path.isfile(self.folder):
-            raise MemspanError(f"{self.folder} is a file. Name the data folder.")
-        self._database = _database_path(db) if db else self.folder / datadir.DATABASE
+        self.storage = Storage(dir, db)
+        self.folder = self.storage.folder
         self._rules = plugins.all_rules(rules)
         self.settings = config_file.load(
             None if config is None else Path(config),
@@ -68,26 +60,26 @@ class Project:
         self._lock = threading.Lock()
 
     def health(self) -> Health:
-        with self._store() as store:
+        with self.storage.open() as store:
             return store.health()
 
     def conversations(self) -> list[Conversation]:
         """The most recently active first."""
-        with self._store() as store:
+        with self.storage.open() as store:
             return store.conversations()
 
     def turns(self, limit: int | None = None) -> list[TurnSummary]:
         """The newest turns, oldest first."""
-        with self._store() as store:
+        with self.storage.open() as store:
             return store.newest_turns(limit)
 
     def turns_in(self, session: str | None) -> list[TurnSummary]:
-        with self._store() as store:
+        with self.storage.open() as store:
             return store.turns_in(session)
 
     def turn(self, turn: str) -> TurnSummary:
         id_ = self._resolve("turn", turn)
-        with self._store() as store:
+        with self.storage.open() as store:
             return store.turn(id_)
 
     def show(self, turn: str, policy: str | None = None) -> Replay:
@@ -158,7 +150,7 @@ class Project:
             for fact in scene.relied_on
             for old, new in inquiry.corrections.suspects(fact, scene)
         }
-        with self._store() as store:
+        with self.storage.open() as store:
             known = store.verdicts(judge.model)
             questions = [item for item in pairs.items() if item[0] not in known]
             for pair, (old, new) in progress(questions[:limit]):
@@ -177,7 +169,7 @@ class Project:
 
     def _inquiry(self) -> Inquiry:
         """Rebuilt from all operations, but only when the store has changed."""
-        with self._lock, self._store() as store:
+        with self._lock, self.storage.open() as store:
             revision = store.revision()
             if self._known is None or self._known[0] != revision:
                 # Read before the turns, so that each operation's turn is there.
@@ -188,27 +180,9 @@ class Project:
                 self._known = (revision, inquiry)
             return self._known[1]
 
-    @contextlib.contextmanager
-    def _store(self) -> Iterator[SqliteStore]:
-        """Opened for each question, because a SQLite connection belongs to one thread."""
-        spool_folder = self.folder / datadir.SPOOL
-        # Looking at a project with no data must not leave files behind.
-        has_data = os.path.exists(self._database) or os.path.exists(spool_folder)
-        try:
-            with contextlib.closing(SqliteStore(self._database if has_data else None)) as store:
-                for batch in spool.new_batches(spool_folder, store.bookmarks()):
-                    store.add_from_file(batch.operations, batch.rejections, batch.start, batch.end)
-                yield store
-        except (OSError, sqlite3.DatabaseError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise MemspanError(
-                f"Cannot use the store {self._database}: {cause}. "
-                "Pass --db with a new file in a writable folder to build a store from the spool."
-            ) from error
-
     def _resolve(self, what: Literal["turn", "memory"], prefix: str) -> str:
         prefix = prefix.encode("utf-8", "replace").decode()
-        with self._store() as store:
+        with self.storage.open() as store:
             ids = store.ids_starting(what, prefix, _CHOICES_LISTED + 1) if prefix else []
         if len(ids) == 1 or ids[:1] == [prefix]:
             return ids[0]
@@ -219,11 +193,3 @@ class Project:
             )
         listed = ", ".join(ids[:_CHOICES_LISTED]) + (", …" if len(ids) > _CHOICES_LISTED else "")
         raise NotFound(f"{prefix!r} fits more than one {what}: {listed}. Give more of the id.")
-
-
-def _database_path(url: str) -> Path:
-    if "://" in url and not url.startswith("sqlite:///"):
-        raise MemspanError(
-            f"--db takes a file or sqlite:///FILE; {url.partition('://')[0]}:// is not supported."
-        )
-    return Path(os.path.expanduser(url.removeprefix("sqlite:///")))

@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 
 SPOOL = "spool"
+OUTBOX = "outbox"
 DATABASE = "memspan.db"
-_OWN_NAMES = (SPOOL, DATABASE, ".gitignore")
+_OWN_NAMES = (SPOOL, OUTBOX, DATABASE, ".gitignore")
 
 
 def locate(chosen: str | os.PathLike[str] | None = None) -> Path:
@@ -26,7 +27,7 @@ def prepare(folder: Path) -> None:
     if ours:
         with contextlib.suppress(PermissionError):  # a mounted volume may have another owner
             folder.chmod(0o700)
-    patterns = b"*\n" if ours else f"/{SPOOL}/\n/{DATABASE}*\n".encode()
+    patterns = b"*\n" if ours else f"/{SPOOL}/\n/{OUTBOX}/\n/{DATABASE}*\n".encode()
     with open(folder / ".gitignore", "a+b") as ignore:
         ignore.seek(0)
         if patterns not in (present := ignore.read()):

@@ -14,7 +14,15 @@ def test_turns_lists_the_newest_oldest_first(recording):
             pass
     assert [turn["input"] for turn in recording.json("turns", "--limit", "2")] == ["q3", "q4"]
     assert "The newest 2 of 5" in recording.text("turns", "--limit", "2")
-    assert list(recording.turns()[0]) == ["id", "session", "user", "input", "output", "started_at"]
+    assert list(recording.turns()[0]) == [
+        "id",
+        "session",
+        "user",
+        "input",
+        "output",
+        "started_at",
+        "inferred",
+    ]
 
 
 def test_an_empty_project_says_how_to_start_and_leaves_no_files(folder):

@@ -294,7 +294,7 @@ def test_a_folder_with_the_users_own_files_is_not_hidden_or_locked(tmp_path):
     tmp_path.chmod(0o755)
     memspan.init(tmp_path)
     memspan.store(Record("a"))
-    assert (tmp_path / ".gitignore").read_text() == "/spool/\n/memspan.db*\n"
+    assert (tmp_path / ".gitignore").read_text() == "/spool/\n/outbox/\n/memspan.db*\n"
     assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o755
 
 
@@ -337,4 +337,4 @@ def test_an_existing_gitignore_is_kept_and_extended(tmp_path):
     (tmp_path / "app.py").touch()
     memspan.init(tmp_path)
     memspan.store(Record("a"))
-    assert (tmp_path / ".gitignore").read_text() == "*.pyc\n/spool/\n/memspan.db*\n"
+    assert (tmp_path / ".gitignore").read_text() == "*.pyc\n/spool/\n/outbox/\n/memspan.db*\n"

@@ -29,6 +29,8 @@ class Edge:
 
     @property
     def inferred(self) -> bool:
+        if self.relation is Relation.SUPERSEDED:
+            return self.operation.inferred is not None
         return self.relation is Relation.RESTATED
 
 

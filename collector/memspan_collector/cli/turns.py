@@ -46,6 +46,7 @@ def turn_as_json(turn: TurnSummary) -> dict[str, Any]:
         "input": turn.input,
         "output": turn.output,
         "started_at": prose.iso_time(turn.started),
+        "inferred": turn.inferred is not None,
     }
 
 

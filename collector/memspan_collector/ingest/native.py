@@ -27,6 +27,8 @@ _OPERATION_FIELDS: dict[str, tuple[str, type]] = {
     "user": (names.USER, str),
     "provider": (names.PROVIDER, str),
     "method": (names.METHOD, str),
+    "model": (names.MODEL, str),
+    "inferred": (names.INFERRED, str),
     "store": (names.STORE_ID, str),
     "owner": (names.OWNER, str),
     "error": (names.ERROR_TYPE, str),

@@ -23,7 +23,7 @@ from memspan_collector.store.writer import Writer
 _REJECTIONS_LISTED = 20
 _AFTER_EVERY_CHARACTER = "\U0010ffff"
 _TURNS = """
-    SELECT turns.id, session, user, asked.json, said.json, started FROM turns
+    SELECT turns.id, session, user, asked.json, said.json, started, inferred FROM turns
     LEFT JOIN texts AS asked ON asked.id = input LEFT JOIN texts AS said ON said.id = output
 """
 
@@ -87,8 +87,8 @@ class SqliteStore:
 
     def _turns(self, clause: str, parameter: object) -> list[TurnSummary]:
         return [
-            TurnSummary(id_, session, user, _loads(asked), _loads(said), started)
-            for id_, session, user, asked, said, started in self._run(_TURNS + clause, (parameter,))
+            TurnSummary(id_, session, user, _loads(asked), _loads(said), *rest)
+            for id_, session, user, asked, said, *rest in self._run(_TURNS + clause, (parameter,))
         ]
 
     def ids_starting(self, what: Literal["turn", "memory"], prefix: str, limit: int) -> list[str]:

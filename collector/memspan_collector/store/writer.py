@@ -12,14 +12,15 @@ from memspan_collector.store import rows
 
 # min() and the latest answer do not depend on which span came first.
 _UPSERT_TURN = """
-    INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+    INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
         session = coalesce(min(session, excluded.session), session, excluded.session),
         user = coalesce(min(user, excluded.user), user, excluded.user),
         started = min(started, excluded.started),
         input = coalesce(input, excluded.input),
         output = CASE WHEN excluded.answered > coalesce(answered, -1)
                  THEN excluded.output ELSE output END,
-        answered = coalesce(max(answered, excluded.answered), answered, excluded.answered)
+        answered = coalesce(max(answered, excluded.answered), answered, excluded.answered),
+        inferred = coalesce(inferred, excluded.inferred)
 """
 _UPSERT_PROCESS = """
     INSERT INTO processes VALUES (?, ?, 1, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
@@ -71,12 +72,14 @@ class Writer:
         )
         self._run_many(_UPSERT_GAP, [(gap,) for gap in op.gaps or ()])
         if op.turn is not None:
-            asked = op.kind in (Kind.TURN_START, Kind.TURN) and op.input is not None
-            input_ = self._text_id(op.input) if asked else None
+            is_turn = op.kind in (Kind.TURN_START, Kind.TURN)
+            input_ = self._text_id(op.input) if is_turn and op.input is not None else None
             output = None if op.output is None else self._text_id(op.output)
             answered = None if output is None else op.ended
+            inferred = op.inferred if is_turn else None
             self._run(
-                _UPSERT_TURN, (op.turn, op.session, op.user, op.started, input_, output, answered)
+                _UPSERT_TURN,
+                (op.turn, op.session, op.user, op.started, input_, output, answered, inferred),
             )
 
     def _text_id(self, value: Any) -> int:

@@ -39,7 +39,8 @@ CREATE TABLE turns (
     started INTEGER NOT NULL,
     input INTEGER,
     output INTEGER,
-    answered INTEGER
+    answered INTEGER,
+    inferred TEXT
 ) WITHOUT ROWID;
 CREATE INDEX turns_by_time ON turns (started);
 CREATE INDEX turns_by_session ON turns (session, started);

@@ -1,0 +1,50 @@
+"""Where a project's data is, and opening its store with the spool taken in."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from memspan import datadir
+from memspan_collector.errors import MemspanError
+from memspan_collector.ingest import spool
+from memspan_collector.store.sqlite import SqliteStore
+
+PathLike = str | os.PathLike[str]
+
+
+class Storage:
+    def __init__(self, dir: PathLike | None = None, db: str | None = None) -> None:
+        self.folder = datadir.locate(dir)
+        if os.path.isfile(self.folder):
+            raise MemspanError(f"{self.folder} is a file. Name the data folder.")
+        self.database = _database_path(db) if db else self.folder / datadir.DATABASE
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[SqliteStore]:
+        """Opened for each question, because a SQLite connection belongs to one thread."""
+        spool_folder = self.folder / datadir.SPOOL
+        # Looking at a project with no data must not leave files behind.
+        has_data = os.path.exists(self.database) or os.path.exists(spool_folder)
+        try:
+            with contextlib.closing(SqliteStore(self.database if has_data else None)) as store:
+                for batch in spool.new_batches(spool_folder, store.bookmarks()):
+                    store.add_from_file(batch.operations, batch.rejections, batch.start, batch.end)
+                yield store
+        except (OSError, sqlite3.DatabaseError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise MemspanError(
+                f"Cannot use the store {self.database}: {cause}. "
+                "Pass --db with a new file in a writable folder to build a store from the spool."
+            ) from error
+
+
+def _database_path(url: str) -> Path:
+    if "://" in url and not url.startswith("sqlite:///"):
+        raise MemspanError(
+            f"--db takes a file or sqlite:///FILE; {url.partition('://')[0]}:// is not supported."
+        )
+    return Path(os.path.expanduser(url.removeprefix("sqlite:///")))
