@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from memspan.conventions import Kind, Presence, Role, Word
@@ -43,6 +43,10 @@ class Mention:
     presence: Presence | None = None
     message: int | None = None
 
+    def without_content(self) -> Mention:
+        blank: dict[str, Any] = dict.fromkeys(MENTION_TEXTS)
+        return replace(self, **blank)
+
 
 class Message(NamedTuple):
     role: str
@@ -55,7 +59,7 @@ class Relation(Word):
     DERIVED = "derived"
     SUMMARIZED = "summarized"
     RESTATED = "restated"
-    """Never reported, only inferred."""
+    """Inferred from a turn. A write that is kept without its turn names it as evidence."""
     SUPERSEDED = "superseded"
     EVIDENCE = "evidence"
     SUPPORTS = "supports"
@@ -67,6 +71,25 @@ class Link(NamedTuple):
     source: str
     relation: Relation
     target: str
+
+
+class Form(Word):
+    """Where an operation came from."""
+
+    NATIVE = "native"
+    """A span in memspan's own format."""
+    FOREIGN = "foreign"
+    """Another sender's span. It is no part of history until its trace has been assembled."""
+    ASSEMBLED = "assembled"
+    """Worked out from the foreign spans of a trace, and again whenever another arrives."""
+
+
+# The fields that hold users' text, beside `Operation.messages`.
+OPERATION_TEXTS = ("query", "input", "output", "reason", "error_message")
+MENTION_TEXTS = ("content", "metadata", "drop_reason")
+
+ERASED = "[erased]"
+"""What stands in place of erased words."""
 
 
 @dataclass(slots=True)
@@ -85,6 +108,9 @@ class Operation:
     user: str | None = None
     mentions: list[Mention] = field(default_factory=list)
 
+    form: Form = Form.NATIVE
+    members: list[str] | None = None
+    """The span ids that a foreign turn lists as its own."""
     name: str | None = None
     parent_span_id: str | None = None
     service: str | None = None
@@ -117,7 +143,29 @@ class Operation:
 
     @property
     def position(self) -> Position:
-        return (self.ended, self.process, self.sequence, self.trace_id + self.span_id)
+        return (self.ended, self.process, self.sequence, self.span)
+
+    @property
+    def span(self) -> str:
+        return self.trace_id + self.span_id
+
+    @property
+    def is_context(self) -> bool:
+        """A foreign span that matters only if its trace turns out to hold memory spans."""
+        surrounds = self.kind in (Kind.TURN, Kind.PROMPT) and self.turn is None
+        return self.form is Form.FOREIGN and surrounds
+
+    @property
+    def has_content(self) -> bool:
+        return (
+            self.messages is not None
+            or any(getattr(self, name) is not None for name in OPERATION_TEXTS)
+            or any(getattr(m, name) is not None for m in self.mentions for name in MENTION_TEXTS)
+        )
+
+    def without_content(self) -> Operation:
+        blank: dict[str, Any] = dict.fromkeys((*OPERATION_TEXTS, "messages"))
+        return replace(self, mentions=[m.without_content() for m in self.mentions], **blank)
 
     @property
     def failed(self) -> bool:
@@ -147,6 +195,8 @@ class Operation:
             yield from self._pairs(Role.SUBJECT, Relation.SUPERSEDED, Role.WRITTEN, Role.SUCCESSOR)
         elif self.kind is Kind.TRANSITION:
             yield from self._pairs(Role.EVIDENCE, Relation.EVIDENCE, Role.SUBJECT)
+        elif self.kind in (Kind.STORE, Kind.UPDATE):
+            yield from self._pairs(Role.EVIDENCE, Relation.RESTATED, Role.WRITTEN)
         elif self.kind is Kind.LINK and self.relation is not None:
             yield from self._pairs(Role.SUBJECT, self.relation, Role.TARGET)
 
@@ -178,11 +228,27 @@ class Conversation:
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
-    """Input that could not be read. It stays in its file."""
+    """Input that could not be read: a line of a file, or a span of a request, counted from 1."""
 
     file: str
     line: int
     cause: str
+
+
+class Arrival(Word):
+    """What became of a span that was offered to the store."""
+
+    NEW = "new"
+    KNOWN = "known"
+    PRUNED = "pruned"
+
+
+class Pruned(NamedTuple):
+    """A run of one process's sequence numbers that were removed on purpose."""
+
+    process: str
+    first: int
+    last: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from memspan import datadir
 from memspan_collector.errors import MemspanError
-from memspan_collector.ingest import spool
+from memspan_collector.ingest import assembly, pruned, spool
+from memspan_collector.store.database import BUSY_SECONDS
 from memspan_collector.store.sqlite import SqliteStore
 
 PathLike = str | os.PathLike[str]
@@ -22,24 +23,42 @@ class Storage:
         if os.path.isfile(self.folder):
             raise MemspanError(f"{self.folder} is a file. Name the data folder.")
         self.database = _database_path(db) if db else self.folder / datadir.DATABASE
+        self.spool = self.folder / datadir.SPOOL
 
     @contextlib.contextmanager
     def open(self) -> Iterator[SqliteStore]:
         """Opened for each question, because a SQLite connection belongs to one thread."""
-        spool_folder = self.folder / datadir.SPOOL
         # Looking at a project with no data must not leave files behind.
-        has_data = os.path.exists(self.database) or os.path.exists(spool_folder)
-        try:
-            with contextlib.closing(SqliteStore(self.database if has_data else None)) as store:
-                for batch in spool.new_batches(spool_folder, store.bookmarks()):
-                    store.add_from_file(batch.operations, batch.rejections, batch.start, batch.end)
+        has_data = os.path.exists(self.database) or os.path.exists(self.spool)
+        advice = " Pass --db with a new file in a writable folder to build a store from the spool."
+        with (
+            self._explaining(advice),
+            contextlib.closing(SqliteStore(self.database if has_data else None)) as store,
+        ):
+            bookmarks = store.bookmarks()
+            if news := pruned.news(self.spool, bookmarks):
+                store.set_pruned(*news)
+            for batch in spool.new_batches(self.spool, bookmarks):
+                store.add_from_file(batch.operations, batch.rejections, batch.start, batch.end)
+            store.assemble(assembly.assemble)
+            yield store
+
+    @contextlib.contextmanager
+    def open_to_add(self, patience: float = BUSY_SECONDS) -> Iterator[SqliteStore]:
+        """Creates the store if need be, and leaves the spool to the next reader."""
+        with self._explaining():
+            if self.database.parent == self.folder:
+                datadir.prepare(self.folder)
+            with contextlib.closing(SqliteStore(self.database, patience)) as store:
                 yield store
+
+    @contextlib.contextmanager
+    def _explaining(self, advice: str = "") -> Iterator[None]:
+        try:
+            yield
         except (OSError, sqlite3.DatabaseError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise MemspanError(
-                f"Cannot use the store {self.database}: {cause}. "
-                "Pass --db with a new file in a writable folder to build a store from the spool."
-            ) from error
+            raise MemspanError(f"Cannot use the store {self.database}: {cause}.{advice}") from error
 
 
 def _database_path(url: str) -> Path:

@@ -5,8 +5,10 @@ import typer
 
 from memspan_collector.cli import (
     check,
+    collect,
     demo,
     doctor,
+    importing,
     memory,
     options,
     show,
@@ -24,17 +26,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(options.before_the_command)
-for command in (
-    demo.demo,
-    ui.ui,
-    check.check,
-    why.why,
-    turns.turns,
-    show.show,
-    memory.memory,
-    doctor.doctor,
-):
-    app.command()(command)
+app.command()(demo.demo)
+app.command()(ui.ui)
+app.command()(check.check)
+app.command()(why.why)
+app.command()(turns.turns)
+app.command()(show.show)
+app.command()(memory.memory)
+app.command()(doctor.doctor)
+app.command()(collect.collect)
+app.command("import")(importing.import_files)
 
 
 def main() -> None:

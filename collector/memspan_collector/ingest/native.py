@@ -1,4 +1,4 @@
-"""Reads the spans that memspan's own SDK writes."""
+"""Reads spans in memspan's own format, as docs/span-format.md gives it."""
 
 from datetime import datetime, timedelta, timezone
 from enum import Enum
@@ -9,6 +9,7 @@ import orjson
 from memspan import conventions as names
 from memspan.conventions import Kind, Presence, Role
 from memspan.times import parse_iso
+from memspan_collector.ingest import content, otlp_json
 from memspan_collector.ingest.otlp_json import Malformed, Span
 from memspan_collector.model import Mention, Message, Operation, Relation
 
@@ -16,10 +17,11 @@ Choice = TypeVar("Choice", bound=Enum)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MAX_INTEGER = 2**63 - 1
+_MAX_CONTENT_DEPTH = 64
 _MAX_COUNT = 2**40  # far from overflowing when the store adds counts up
 
 # Operation field: its attribute and type.
-_OPERATION_FIELDS: dict[str, tuple[str, type]] = {
+OPERATION_FIELDS: dict[str, tuple[str, type]] = {
     "process": (names.PROCESS, str),
     "sequence": (names.SEQUENCE, int),
     "turn": (names.TURN_ID, str),
@@ -47,7 +49,7 @@ _OPERATION_FIELDS: dict[str, tuple[str, type]] = {
     "reason": (names.REASON, str),
     "error_message": (names.ERROR_MESSAGE, str),
 }
-_MENTION_FIELDS: dict[str, type] = {
+MENTION_FIELDS: dict[str, type] = {
     **dict.fromkeys((*names.LABEL_FIELDS, "fingerprint"), str),
     **dict.fromkeys(("never_expires", "trimmed", "masked", "selected"), bool),
     **dict.fromkeys(("importance", "score"), float),
@@ -68,17 +70,21 @@ def read(span: Span) -> Operation | None:
     if schema > names.SCHEMA_VERSION:
         raise NewerSchema(
             f"written in span schema {schema}, and this memspan reads up to "
-            f"{names.SCHEMA_VERSION}; upgrade memspan to read the rest of the file"
+            f"{names.SCHEMA_VERSION}; upgrade memspan to read it"
         )
     fields = {
         field: value
-        for field, (name, kind) in _OPERATION_FIELDS.items()
+        for field, (name, kind) in OPERATION_FIELDS.items()
         if (value := _typed(attributes, name, kind)) is not None
     }
     if names.RELATION in attributes:
         fields["relation"] = _choice(Relation, attributes, names.RELATION)
+    if not (fields.get("process") and fields.get("sequence")):  # either means nothing alone
+        fields |= {"process": "", "sequence": 0}
+    if fields.get("turn") == "":
+        del fields["turn"]
     service = span.resource.get(names.SERVICE)
-    return Operation(
+    operation = Operation(
         span.trace_id,
         span.span_id,
         _choice(Kind, attributes, names.KIND),
@@ -92,6 +98,19 @@ def read(span: Span) -> Operation | None:
         messages=_messages(attributes),
         **fields,
     )
+    places = [mention.message or 0 for mention in operation.mentions]
+    if operation.messages is not None and max(places, default=0) >= max(len(operation.messages), 1):
+        raise Malformed(f"message is past the end of {names.MESSAGES}")
+    return operation
+
+
+def nanoseconds(text: str, name: str) -> int:
+    try:
+        since = parse_iso(text) - _EPOCH
+    except (TypeError, ValueError, OverflowError):
+        raise Malformed(f"{name} is not an ISO 8601 time with a zone") from None
+    # "9999-12-31" is a common way to say never, and does not fit 64 bits of nanoseconds.
+    return max(0, min(since // timedelta(microseconds=1) * 1000, _MAX_INTEGER))
 
 
 def _mentions(attributes: dict[str, Any]) -> list[Mention]:
@@ -100,7 +119,7 @@ def _mentions(attributes: dict[str, Any]) -> list[Mention]:
     mentions = []
     for entry in _objects(attributes, names.RECORDS):
         id_ = _typed(entry, "id", str)
-        if id_ is None:
+        if not id_:
             raise Malformed(f"an entry of {names.RECORDS} has no id")
         mention = Mention(
             id_,
@@ -110,7 +129,7 @@ def _mentions(attributes: dict[str, Any]) -> list[Mention]:
             written_at=_time(entry, "written_at"),
             presence=_choice(Presence, entry, "presence") if "presence" in entry else None,
             drop_reason=_typed(reasons, id_, str),
-            **{name: _typed(entry, name, kind) for name, kind in _MENTION_FIELDS.items()},
+            **{name: _typed(entry, name, kind) for name, kind in MENTION_FIELDS.items()},
         )
         index = _typed(entry, "content_index", int)
         if contents and index is not None:  # a sender may have left all content out
@@ -118,8 +137,19 @@ def _mentions(attributes: dict[str, Any]) -> list[Mention]:
                 raise Malformed(f"content_index is past the end of {names.CONTENTS}")
             mention.content = contents[index].get("content")
             mention.metadata = _typed(contents[index], "metadata", dict)
+            _check_depth([mention.content, mention.metadata], 0)
+            if mention.fingerprint is None and mention.content is not None:
+                content.Bounds().describe(mention, mention.content)
         mentions.append(mention)
     return mentions
+
+
+def _check_depth(value: Any, depth: int) -> None:
+    if depth > _MAX_CONTENT_DEPTH:
+        raise Malformed(f"a memory's content is nested more than {_MAX_CONTENT_DEPTH} deep")
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, dict | list):
+            _check_depth(item, depth + 1)
 
 
 def _messages(attributes: dict[str, Any]) -> list[Message] | None:
@@ -135,8 +165,8 @@ def _messages(attributes: dict[str, Any]) -> list[Message] | None:
 
 def _typed(values: dict[str, Any], name: str, kind: type) -> Any:
     value = values.get(name)
-    if kind is float and type(value) is int:
-        return float(value)
+    if kind is float and type(value) in (int, float):
+        return content.number(value)
     if value is not None and type(value) is not kind:
         raise Malformed(f"{name} is {type(value).__name__}, not {kind.__name__}")
     if isinstance(value, int) and not 0 <= value < _MAX_COUNT:
@@ -160,21 +190,14 @@ def _strings(values: dict[str, Any], name: str) -> list[str] | None:
 
 def _time(values: dict[str, Any], name: str) -> int | None:
     text = _typed(values, name, str)
-    if text is None:
-        return None
-    try:
-        since = parse_iso(text) - _EPOCH
-    except (TypeError, ValueError):
-        raise Malformed(f"{name} is not an ISO 8601 time with a zone") from None
-    # "9999-12-31" is a common way to say never, and does not fit 64 bits of nanoseconds.
-    return max(0, min(since // timedelta(microseconds=1) * 1000, _MAX_INTEGER))
+    return None if text is None else nanoseconds(text, name)
 
 
 def _json(attributes: dict[str, Any], name: str, kind: type) -> Any:
     value = attributes.get(name)
     if isinstance(value, str):
         try:
-            value = orjson.loads(value)
+            value = otlp_json.loads(value.encode())
         except orjson.JSONDecodeError as error:
             raise Malformed(f"{name} is not valid JSON: {error.msg}") from None
     return _typed({name: value}, name, kind)

@@ -5,8 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
+
+MAX_DOCUMENT = 64 * 1024 * 1024
+# Protobuf's own parser gives up on a whole request a little deeper than this.
+MAX_NESTING = 24
+STATUS_ERROR = 2
+
+_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
 _HEX = re.compile(r"[0-9a-f]*[1-9a-f][0-9a-f]*")
-_MAX_TIME = 2**63 - 1
+_MAX_INTEGER = 2**63 - 1
+_MAX_TIME = 2**63 - 2**32  # with room for the offsets that put a turn's end after its spans
 
 
 class Malformed(ValueError):
@@ -23,6 +32,19 @@ class Span:
     ended: int
     attributes: dict[str, Any]
     resource: dict[str, Any]
+    failure: str | None = None
+    """The status message, which may be empty, if the status is an error."""
+    dropped_attributes: int = 0
+
+
+def loads(json: bytes) -> Any:
+    """JavaScript writes half a surrogate pair where it cut a string; that becomes U+FFFD."""
+    try:
+        return orjson.loads(json)
+    except orjson.JSONDecodeError as error:
+        if "surrogate" not in error.msg:
+            raise
+    return orjson.loads(_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], json))
 
 
 def spans(document: object) -> Iterator[Span | Malformed]:
@@ -32,23 +54,56 @@ def spans(document: object) -> Iterator[Span | Malformed]:
     for resource_spans in _objects(document, "resourceSpans"):
         resource = _attributes(resource_spans.get("resource") or {})
         for scope_spans in _objects(resource_spans, "scopeSpans"):
-            for span in _objects(scope_spans, "spans"):
+            listed = scope_spans.get("spans") or []
+            if not isinstance(listed, list):
+                raise Malformed("spans is not a list")
+            for span in listed:
                 try:
                     yield _span(span, resource)
                 except Malformed as problem:
                     yield problem
 
 
-def _span(span: dict[str, Any], resource: dict[str, Any]) -> Span:
+def checked_id(value: object, name: str, digits: int) -> str:
+    if not isinstance(value, str) or len(value) != digits or not _HEX.fullmatch(value.lower()):
+        raise Malformed(f"{name} is not {digits} hex digits, or is all zeros")
+    return value.lower()
+
+
+def checked_parent(value: object) -> str | None:
+    return None if value in (None, "", "0" * 16) else checked_id(value, "parentSpanId", 16)
+
+
+def checked_time(value: object, name: str) -> int:
+    nanoseconds = _integer(value, name)
+    if not 0 < nanoseconds <= _MAX_TIME:
+        raise Malformed(f"{name} is not a time between 1970 and 2262")
+    return nanoseconds
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise Malformed(f"a value is nested more than {MAX_NESTING} deep")
+
+
+def _span(span: object, resource: dict[str, Any]) -> Span:
+    if not isinstance(span, dict):
+        raise Malformed("a span is not an object")
+    status, name = span.get("status"), span.get("name")
+    failure = None
+    if isinstance(status, dict) and status.get("code") in (STATUS_ERROR, "STATUS_CODE_ERROR"):
+        failure = message if isinstance(message := status.get("message"), str) else ""
     return Span(
-        trace_id=_id(span, "traceId", 32),
-        span_id=_id(span, "spanId", 16),
-        parent_span_id=_id(span, "parentSpanId", 16) if span.get("parentSpanId") else None,
-        name=str(span.get("name") or ""),
-        started=_time(span, "startTimeUnixNano"),
-        ended=_time(span, "endTimeUnixNano"),
+        trace_id=checked_id(span.get("traceId"), "traceId", 32),
+        span_id=checked_id(span.get("spanId"), "spanId", 16),
+        parent_span_id=checked_parent(span.get("parentSpanId")),
+        name=name if isinstance(name, str) else "",
+        started=checked_time(span.get("startTimeUnixNano"), "startTimeUnixNano"),
+        ended=checked_time(span.get("endTimeUnixNano"), "endTimeUnixNano"),
         attributes=_attributes(span),
         resource=resource,
+        failure=failure,
+        dropped_attributes=_integer(span.get("droppedAttributesCount") or 0, "a count"),
     )
 
 
@@ -59,43 +114,42 @@ def _objects(parent: object, name: str) -> list[dict[str, Any]]:
     return items
 
 
-def _id(span: dict[str, Any], name: str, digits: int) -> str:
-    value = span.get(name)
-    if not isinstance(value, str) or len(value) != digits or not _HEX.fullmatch(value.lower()):
-        raise Malformed(f"{name} is not {digits} hex digits, or is all zeros")
-    return value.lower()
-
-
-def _time(span: dict[str, Any], name: str) -> int:
-    nanoseconds = _integer(span.get(name), name)
-    if nanoseconds < 0:
-        raise Malformed(f"{name} is negative")
-    return nanoseconds
-
-
 def _integer(value: Any, name: str) -> int:
     try:
-        if abs(number := int(value)) <= _MAX_TIME:
+        if -_MAX_INTEGER - 1 <= (number := int(value)) <= _MAX_INTEGER:
             return number
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise Malformed(f"{name} is not a 64-bit integer")
 
 
-def _attributes(parent: object, name: str = "attributes") -> dict[str, Any]:
-    return {str(item.get("key")): _value(item.get("value")) for item in _objects(parent, name)}
+def _attributes(parent: object, name: str = "attributes", depth: int = 0) -> dict[str, Any]:
+    return {
+        key: _value(item.get("value"), depth)
+        for item in _objects(parent, name)
+        if isinstance(key := item.get("key"), str)
+    }
 
 
-def _value(value: object) -> Any:
+def _value(value: object, depth: int) -> Any:
     if not isinstance(value, dict):
         return None
-    if "intValue" in value:
+    for name, kind in (("stringValue", str), ("boolValue", bool), ("bytesValue", str)):
+        if (plain := value.get(name)) is not None:
+            if not isinstance(plain, kind):
+                raise Malformed(f"{name} is {type(plain).__name__}, not {kind.__name__}")
+            return plain
+    if value.get("intValue") is not None:
         return _integer(value["intValue"], "intValue")
-    if "arrayValue" in value:
-        return [_value(item) for item in _objects(value["arrayValue"], "values")]
-    if "kvlistValue" in value:
-        return _attributes(value["kvlistValue"], "values")
-    for name in ("stringValue", "boolValue", "doubleValue", "bytesValue"):
-        if name in value:
-            return value[name]
+    if value.get("doubleValue") is not None:
+        try:
+            return float(value["doubleValue"])  # "NaN" and "Infinity" come as strings
+        except (TypeError, ValueError, OverflowError):
+            raise Malformed("doubleValue is not a number") from None
+    if value.get("arrayValue") is not None:
+        check_nesting(depth + 1)
+        return [_value(item, depth + 1) for item in _objects(value["arrayValue"], "values")]
+    if value.get("kvlistValue") is not None:
+        check_nesting(depth + 1)
+        return _attributes(value["kvlistValue"], "values", depth + 1)
     return None

@@ -1,6 +1,7 @@
 """Reads what agents have appended to their spool files since the last time."""
 
 import codecs
+import contextlib
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,11 +10,11 @@ from typing import BinaryIO
 
 import orjson
 
-from memspan_collector.ingest import native, otlp_json
+from memspan_collector.ingest import native, otlp_json, reading
 from memspan_collector.ingest.otlp_json import Malformed
 from memspan_collector.model import Bookmark, Operation, Rejection
 
-MAX_LINE = 64 * 1024 * 1024
+MAX_LINE = otlp_json.MAX_DOCUMENT
 _BATCH_BYTES = 4 * 1024 * 1024
 _HEAD_BYTES = 4096
 _LINE_START = b'{"resourceSpans"'
@@ -94,33 +95,38 @@ def _fill(batch: Batch, file: BinaryIO) -> bool:
     return more
 
 
-def _read_line(line: bytes, operations: list[Operation]) -> list[str]:
-    """Add the line's operations, and return what was wrong with it."""
+def documents(line: bytes) -> Iterator[object]:
+    """The JSON in a line, and a `Malformed` for any part of it that is not JSON."""
     line = line.removeprefix(codecs.BOM_UTF8).strip()
     if not line:
-        return []
-    causes = []
+        return
     try:
-        document = orjson.loads(line)
+        yield otlp_json.loads(line)
     except orjson.JSONDecodeError as error:
         if b"\r" in line:  # lines that end in a carriage return alone
-            return [cause for part in line.split(b"\r") for cause in _read_line(part, operations)]
-        causes.append(f"not a line of UTF-8 JSON: {error.msg}")
-        try:  # a whole line may have been appended to a torn one
-            document = orjson.loads(line[max(line.rfind(_LINE_START), 0) :])
-        except orjson.JSONDecodeError:
-            return causes
-    try:
-        for span in otlp_json.spans(document):
-            try:
-                if isinstance(span, Malformed):
-                    raise span
-                if operation := native.read(span):
-                    operations.append(operation)
-            except Malformed as problem:
-                causes.append(str(problem))
-    except Malformed as problem:
-        causes.append(str(problem))
-    except RecursionError:
-        causes.append("values are nested too deeply")
+            for part in line.split(b"\r"):
+                yield from documents(part)
+            return
+        yield Malformed(f"not a line of UTF-8 JSON: {error.msg}")
+        # A whole line may have been appended to a torn one.
+        with contextlib.suppress(orjson.JSONDecodeError):
+            yield otlp_json.loads(line[max(line.rfind(_LINE_START), 0) :])
+
+
+def _read_line(line: bytes, operations: list[Operation]) -> list[str]:
+    """Add the line's operations, and return what was wrong with it."""
+    causes = []
+    for document in documents(line):
+        try:
+            if isinstance(document, Malformed):
+                raise document
+            for found in map(reading.operation, otlp_json.spans(document)):
+                if isinstance(found, Operation):
+                    operations.append(found)
+                elif isinstance(found, native.NewerSchema):
+                    raise found
+                else:
+                    causes.append(str(found))
+        except Malformed as problem:
+            causes.append(str(problem))
     return causes

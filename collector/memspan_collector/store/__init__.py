@@ -1,1 +1,1 @@
-"""Append-only storage of operations."""
+"""Keeps operations. All SQL is in this package."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from memspan_collector.errors import MemspanError
 
 APPLICATION_ID = 0x6D73706E  # "mspn"
-_BUSY_SECONDS = 60
+BUSY_SECONDS = 60.0
 
 
 def migrations() -> list[str]:
@@ -21,16 +21,16 @@ def migrations() -> list[str]:
     return [script.read_text("utf-8") for script in scripts]
 
 
-def connect(path: Path | None) -> sqlite3.Connection:
+def connect(path: Path | None, patience: float) -> sqlite3.Connection:
     """Open the store at `path`, creating it if need be; None opens an empty one in memory."""
     if path is not None and not path.exists():
         # SQLite gives its -wal and -shm files the same mode.
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
-    connection = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
+    connection = sqlite3.connect(path or ":memory:", timeout=patience, isolation_level=None)
     try:
         scripts = migrations()
         if _format(connection, path, len(scripts)) < len(scripts):
-            _use_wal(connection)
+            _use_wal(connection, patience)
             with transaction(connection):
                 # Read again: another process may have migrated while this one waited.
                 for script in scripts[_format(connection, path, len(scripts)) :]:
@@ -75,9 +75,9 @@ def _format(connection: sqlite3.Connection, path: Path | None, newest: int) -> i
     return int(version)
 
 
-def _use_wal(connection: sqlite3.Connection) -> None:
+def _use_wal(connection: sqlite3.Connection, patience: float) -> None:
     """SQLite does not wait for the lock that this switch needs, so wait here."""
-    deadline = time.monotonic() + _BUSY_SECONDS
+    deadline = time.monotonic() + patience
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL")

@@ -1,26 +1,46 @@
 """The SQLite store. An instance belongs to one thread; any number may share a file."""
 
+import contextlib
 import sqlite3
-from collections.abc import Iterable
-from dataclasses import astuple
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import orjson
 
 from memspan_collector.model import (
+    Arrival,
     Bookmark,
     Conversation,
+    Form,
     Health,
     Operation,
+    Pruned,
     Rejection,
     TextPair,
     TurnSummary,
 )
-from memspan_collector.store import database, rows
-from memspan_collector.store.writer import Writer
+from memspan_collector.store import compaction, database, numbering, rows
+from memspan_collector.store.writer import FROM_SPOOL, SEALED, Writer
+
+Assembler = Callable[[list[Operation], list[Operation]], list[Operation]]
+"""Given a trace's foreign spans, and the native ones in it or of the same time."""
 
 _REJECTIONS_LISTED = 20
+_TRACES_PER_COMMIT = 500
+# How much later than a foreign span the SDK's record of the same call may end.
+_TWIN_LAG = 1_000_000_000
+_IN_TRACE = "span BETWEEN ? AND ?"
+_LOST = """
+    SELECT total(max(last - spans, 0)) FROM (
+        SELECT max(last) AS last, sum(spans) AS spans FROM (
+            SELECT id, last_sequence AS last, spans FROM processes
+            UNION ALL SELECT process, last, last - first + 1 FROM pruned
+        ) GROUP BY id
+    )
+"""
 _AFTER_EVERY_CHARACTER = "\U0010ffff"
 _TURNS = """
     SELECT turns.id, session, user, asked.json, said.json, started, inferred FROM turns
@@ -29,17 +49,22 @@ _TURNS = """
 
 
 class SqliteStore:
-    def __init__(self, path: Path | None) -> None:
-        self._connection: sqlite3.Connection = database.connect(path)
+    def __init__(self, path: Path | None, patience: float = database.BUSY_SECONDS) -> None:
+        """`patience` is how many seconds to wait for another writer."""
+        self._connection: sqlite3.Connection = database.connect(path, patience)
         self._run = self._connection.execute
 
     def close(self) -> None:
         self._connection.close()
 
-    def add(self, operations: Iterable[Operation]) -> None:
-        """Store operations. Adding one again changes nothing."""
-        with database.transaction(self._connection):
-            self._write(operations)
+    def add(
+        self, operations: Iterable[Operation], rejections: Iterable[Rejection] = ()
+    ) -> Counter[Arrival]:
+        """Store operations in one commit, and count all but context. A repeat changes nothing."""
+        with self._writer() as writer:
+            arrivals = [(op, writer.add(op)) for op in operations]
+            self._reject(rejections)
+        return Counter(arrival for op, arrival in arrivals if not op.is_context)
 
     def add_from_file(
         self,
@@ -49,22 +74,89 @@ class SqliteStore:
         end: Bookmark,
     ) -> None:
         """Store what lies between two places in a file, and remember the later one."""
-        with database.transaction(self._connection):
-            self._write(operations)
+        with self._writer() as writer:
+            for operation in operations:
+                writer.add(operation, FROM_SPOOL)
             # What was wrong with these lines when they were last read may have been completed.
             self._run(
                 "DELETE FROM rejections WHERE file = ? AND line BETWEEN ? AND ?",
                 (start.file, start.line + 1, end.line + 1),
             )
-            self._connection.executemany(
-                "INSERT OR IGNORE INTO rejections VALUES (?, ?, ?)", map(astuple, rejections)
-            )
-            self._run("INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?, ?)", astuple(end))
+            self._reject(rejections)
+            self._bookmark(end)
 
-    def _write(self, operations: Iterable[Operation]) -> None:
-        writer = Writer(self._connection)
-        for operation in operations:
-            writer.add(operation)
+    def assemble(self, assembler: Assembler) -> None:
+        """Bring history up to date with the foreign spans that have arrived."""
+        stale = "SELECT id, started, ended FROM foreign_traces WHERE stale LIMIT ?"
+        more = self._run(stale, (1,)).fetchall()
+        while more:
+            with self._writer() as writer:
+                traces = self._run(stale, (_TRACES_PER_COMMIT,)).fetchall()
+                for trace in traces:
+                    self._assemble(writer, assembler, *trace)
+            more = traces[_TRACES_PER_COMMIT - 1 :]
+
+    def _assemble(
+        self, writer: Writer, assembler: Assembler, trace: bytes, started: int, ended: int
+    ) -> None:
+        within = rows.load(self._connection, _IN_TRACE, *_bounds(trace))
+        period = "ended BETWEEN ? AND ? + ? AND form = 'native'"
+        nearby = rows.load(self._connection, period, started, ended, _TWIN_LAG)
+        found = (within | nearby).values()
+        foreign, native, old = (
+            [op for op in found if op.form is form]
+            for form in (Form.FOREIGN, Form.NATIVE, Form.ASSEMBLED)
+        )
+        new = {op.span: op for op in assembler(foreign, native)}
+        for op in old:
+            if new.get(op.span) == op:
+                del new[op.span]
+            else:
+                writer.remove(op)
+        for op in new.values():
+            writer.insert(op)
+        self._run("UPDATE foreign_traces SET stale = 0 WHERE id = ?", (trace,))
+
+    def rewrite(self, changed: Iterable[Operation], removed: Iterable[Operation] = ()) -> None:
+        """Change and remove operations in one commit. No later copy of a span undoes a change."""
+        with self._writer() as writer:
+            for op in removed:
+                writer.remove(op)
+            for op in changed:
+                if stored := writer.remove(op):
+                    writer.insert(replace(op, sequence=stored.sequence), SEALED)
+
+    def set_pruned(self, runs: Iterable[Pruned], read: Bookmark) -> None:
+        """Spans with these numbers are not lost, and are turned away if they arrive again."""
+        with database.transaction(self._connection):
+            self._run("DELETE FROM pruned")
+            self._connection.executemany("INSERT OR REPLACE INTO pruned VALUES (?, ?, ?)", runs)
+            self._run("UPDATE edition SET token = random()")
+            self._bookmark(read)
+
+    def forget_rejections(self) -> None:
+        """Those of requests, and of spool files that are gone. The rest are found again."""
+        with database.transaction(self._connection):
+            self._run("DELETE FROM rejections")
+            self._run("DELETE FROM bookmarks")
+
+    def compact(self) -> None:
+        """Leave no byte of what was changed or removed in the store's files."""
+        compaction.compact(self._connection)
+
+    @contextlib.contextmanager
+    def _writer(self) -> Iterator[Writer]:
+        with database.transaction(self._connection):
+            writer = Writer(self._connection)
+            yield writer
+            writer.finish()
+
+    def _reject(self, rejections: Iterable[Rejection]) -> None:
+        insert = "INSERT OR IGNORE INTO rejections VALUES (?, ?, ?)"
+        self._connection.executemany(insert, map(astuple, rejections))
+
+    def _bookmark(self, bookmark: Bookmark) -> None:
+        self._run("INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?, ?)", astuple(bookmark))
 
     def bookmarks(self) -> dict[str, Bookmark]:
         return {row[0]: Bookmark(*row) for row in self._run("SELECT * FROM bookmarks")}
@@ -102,24 +194,21 @@ class SqliteStore:
     def revision(self) -> tuple[object, ...]:
         """Changes whenever `operations` or `verdicts` would."""
         newest = self._run("SELECT id, span FROM operations ORDER BY id DESC LIMIT 1").fetchone()
-        return (newest, self._run("SELECT max(rowid) FROM verdicts").fetchone())
+        rest = self._run("SELECT token, (SELECT max(rowid) FROM verdicts) FROM edition")
+        return (newest, *rest.fetchone())
 
     def operations(self) -> list[Operation]:
+        """History. Sequence numbers close up over pruned spans, so that a gap is a loss."""
         with database.snapshot(self._connection):
-            texts = {
-                id_: orjson.loads(json) for id_, json in self._run("SELECT id, json FROM texts")
-            }
-            names = dict(self._run("SELECT id, name FROM memories"))
-            operations = {
-                row[0]: rows.unpack_operation(row[1:], texts)
-                for row in self._run("SELECT * FROM operations")
-            }
-            for operation, memory, role, details in self._run(
-                "SELECT operation, memory, role, details FROM mentions ORDER BY operation, position"
-            ):
-                mention = rows.unpack_mention(names[memory], role, details, texts)
-                operations[operation].mentions.append(mention)
-        return list(operations.values())
+            operations = list(rows.load(self._connection, "form != 'foreign'").values())
+            runs = self._run("SELECT * FROM pruned ORDER BY process, first")
+            numbering.close_up(operations, [Pruned(*run) for run in runs])
+        return operations
+
+    def spans(self) -> list[Operation]:
+        """Everything as it is stored, foreign spans included."""
+        with database.snapshot(self._connection):
+            return list(rows.load(self._connection, "1").values())
 
     def verdicts(self, model: str | None = None) -> dict[TextPair, bool]:
         """Whether the newer text corrects the older: by this model, or by the last one asked."""
@@ -132,12 +221,12 @@ class SqliteStore:
 
     def health(self) -> Health:
         totals = self._run(
-            "SELECT total(spans), total(max(last_sequence - spans, 0)), total(trimmed),"
+            f"SELECT total(spans), ({_LOST}), total(trimmed),"
             " total(masked), (SELECT count(*) FROM turns), (SELECT count(*) FROM rejections)"
             " FROM processes"
         ).fetchone()
         spans, lost, trimmed, masked, turns, rejected = map(int, totals)
-        services = self._run("SELECT DISTINCT coalesce(service, '') FROM processes ORDER BY 1")
+        services = self._run("SELECT DISTINCT service FROM processes ORDER BY 1")
         rejections = self._run("SELECT * FROM rejections LIMIT ?", (_REJECTIONS_LISTED,))
         return Health(
             spans=spans,
@@ -154,3 +243,7 @@ class SqliteStore:
 
 def _loads(json: str | None) -> Any:
     return None if json is None else orjson.loads(json)
+
+
+def _bounds(trace: bytes) -> tuple[bytes, bytes]:
+    return trace + b"\x00" * 8, trace + b"\xff" * 8

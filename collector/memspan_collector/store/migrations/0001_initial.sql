@@ -1,4 +1,4 @@
--- Facts. Rows are only ever added.
+-- Facts. A row changes only for a fuller copy of its span, or by `erase` and `prune`.
 
 CREATE TABLE texts (
     id INTEGER PRIMARY KEY,
@@ -13,13 +13,19 @@ CREATE TABLE memories (
 
 CREATE TABLE operations (
     id INTEGER PRIMARY KEY,
-    span BLOB NOT NULL UNIQUE,  -- trace id, then span id
+    span BLOB NOT NULL,  -- trace id, then span id
+    form TEXT NOT NULL,
+    merit INTEGER NOT NULL,  -- how good a copy of the span this is
     kind TEXT NOT NULL,
     started INTEGER NOT NULL,
     ended INTEGER NOT NULL,
     turn TEXT,
     details TEXT NOT NULL  -- the other fields as JSON, each text as its id in `texts`
 );
+-- A foreign span is kept beside the operation that was assembled from it.
+CREATE UNIQUE INDEX operations_by_span ON operations (span, form = 'foreign');
+CREATE INDEX operations_by_turn ON operations (turn);
+CREATE INDEX operations_by_time ON operations (ended);
 
 CREATE TABLE mentions (
     operation INTEGER NOT NULL,
@@ -29,6 +35,17 @@ CREATE TABLE mentions (
     details TEXT NOT NULL,  -- as in `operations`
     PRIMARY KEY (operation, position)
 ) WITHOUT ROWID;
+
+CREATE TABLE pruned (
+    process TEXT NOT NULL,
+    first INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    PRIMARY KEY (process, first)
+) WITHOUT ROWID;
+
+-- Drawn anew whenever an operation is changed or removed, which tells readers to read again.
+CREATE TABLE edition (token INTEGER NOT NULL);
+INSERT INTO edition VALUES (random());
 
 -- Caches of the facts above. Each ends up the same whatever order the spans arrive in.
 
@@ -46,13 +63,24 @@ CREATE INDEX turns_by_time ON turns (started);
 CREATE INDEX turns_by_session ON turns (session, started);
 
 CREATE TABLE processes (
-    id TEXT PRIMARY KEY,
-    service TEXT,
+    id TEXT NOT NULL,  -- empty for spans that are not numbered
+    service TEXT NOT NULL,
     spans INTEGER NOT NULL,
     last_sequence INTEGER NOT NULL,
     trimmed INTEGER NOT NULL,
-    masked INTEGER NOT NULL
+    masked INTEGER NOT NULL,
+    PRIMARY KEY (id, service)
 ) WITHOUT ROWID;
+
+-- Traces that hold foreign memory spans, and the time that those cover.
+CREATE TABLE foreign_traces (
+    id BLOB PRIMARY KEY,
+    started INTEGER NOT NULL,
+    ended INTEGER NOT NULL,
+    stale INTEGER NOT NULL  -- spans have arrived since it was assembled
+) WITHOUT ROWID;
+CREATE INDEX foreign_traces_by_time ON foreign_traces (ended);
+CREATE INDEX stale_traces ON foreign_traces (id) WHERE stale;
 
 CREATE TABLE gaps (
     message TEXT PRIMARY KEY,

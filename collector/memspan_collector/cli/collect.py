@@ -1,0 +1,41 @@
+from typing import Annotated
+
+import typer
+
+from memspan_collector import prose
+from memspan_collector.cli import options, terminal
+
+
+def collect(
+    context: typer.Context,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="For OTLP over HTTP; 0 picks a free one.")
+    ] = 4318,
+    grpc_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Also take gRPC, usually on 4317.")
+    ] = None,
+    host: Annotated[
+        str, typer.Option(help="Any but a loopback address needs a token.")
+    ] = "127.0.0.1",
+    token: Annotated[
+        str | None,
+        typer.Option(envvar="MEMSPAN_TOKEN", help="The bearer token that senders must give."),
+    ] = None,
+    dir: options.Dir = None,
+    db: options.Db = None,
+    config: options.Config = None,
+) -> None:
+    """Receive spans over OTLP, from memspan or any other sender."""
+    from memspan_collector.receiver import server
+    from memspan_collector.receiver.intake import Intake
+
+    storage = options.location(context, dir, db, config).open().storage
+    intake = Intake(storage, (token or "").strip() or None)
+    server.check_address(intake, host)
+    # A store that cannot be used is reported now, and not to the first sender.
+    with storage.open_to_add(), storage.open():
+        terminal.say(f"Collecting into {storage.database}. Ctrl-C stops.")
+    server.serve(intake, host, port, grpc_port, terminal.say)
+    terminal.say(
+        f"Stopped: {prose.count(intake.stored, 'span')} taken, {intake.rejected:,} rejected."
+    )

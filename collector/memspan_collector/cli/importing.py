@@ -1,0 +1,57 @@
+import contextlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from memspan_collector.cli import options, terminal
+from memspan_collector.errors import MemspanError
+from memspan_collector.storage import Storage
+from memspan_collector.transfer.importing import ImportReport, import_file
+
+
+def import_files(
+    context: typer.Context,
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="OTLP as JSON, JSON lines or protobuf, or Engram; gzipped or not."),
+    ],
+    json: options.Json = False,
+    dir: options.Dir = None,
+    db: options.Db = None,
+    config: options.Config = None,
+) -> None:
+    """Read files of spans into the store. Exits 2 if any part could not be read."""
+    storage = options.location(context, dir, db, config).open().storage
+    reports = []
+    for path in files:
+        try:
+            report = _import(storage, path)
+        except MemspanError as error:
+            terminal.complain(str(error))
+            continue
+        reports.append(report)
+        for problem in report.problems:
+            terminal.complain(problem)
+        if not json:
+            terminal.say(report.summary)
+    if json:
+        terminal.print_json(list(map(asdict, reports)))
+    elif any(report.added for report in reports):
+        terminal.say("Next: memspan check, or memspan turns")
+    if len(reports) < len(files) or any(report.rejected for report in reports):
+        raise typer.Exit(2)
+
+
+def _import(storage: Storage, path: Path) -> ImportReport:
+    from rich.progress import Progress
+
+    size = None
+    with contextlib.suppress(OSError):  # the import says what is wrong
+        size = path.stat().st_size or None
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Importing", total=size)
+        return import_file(storage, path, progress=lambda read: bar.update(task, completed=read))

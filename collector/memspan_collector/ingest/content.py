@@ -1,0 +1,119 @@
+"""Masks, bounds and matches other senders' text by the SDK's own rules.
+
+This is the only place where the collector uses the SDK's private modules.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from memspan._capture import MAX_MESSAGE, MAX_VALUE, Capture, bounded_id
+from memspan._matching.candidate import Candidate
+from memspan._matching.matcher import match
+from memspan._matching.messages import Prompt
+from memspan.conventions import Role
+from memspan_collector.model import ERASED, Mention, Message, Operation
+
+MAX_RECORDS = 10_000
+_UNREADABLE_PROMPT = "part of the prompt could not be read"
+
+
+class Bounds:
+    """One span's allowance of text."""
+
+    def __init__(self) -> None:
+        self._capture = Capture()
+
+    def label(self, value: object) -> str | None:
+        return None if value is None or value == "" else self._capture.label(value)
+
+    def text(self, value: object) -> str | None:
+        return None if value is None else self._capture.value(value, MAX_VALUE).text()
+
+    def describe(self, mention: Mention, content: object, metadata: object = None) -> Mention:
+        full = self._capture.is_full
+        if content is not None:
+            snapshot = self._capture.content(content)
+            mention.content = None if full else snapshot.value
+            mention.fingerprint = snapshot.fingerprint()
+            mention.trimmed = snapshot.trimmed or None
+            mention.masked = snapshot.masked > 0 or None
+            self._capture.trimmed += full and not snapshot.trimmed
+        if metadata and not full:
+            value = self._capture.value(metadata, MAX_VALUE).value
+            mention.metadata = value if isinstance(value, dict) else {"value": value}
+        return mention
+
+    def set_prompt(self, op: Operation, messages: list[Any]) -> None:
+        prompt = Prompt(messages)
+        op.messages = [
+            Message(self._capture.label(role), self._capture.value(text, MAX_MESSAGE).value)
+            for role, text in prompt.messages
+        ]
+        if not prompt.complete:
+            note_gap(op, _UNREADABLE_PROMPT)
+
+    def close(self, op: Operation) -> Operation:
+        """Note on the operation what its text lost."""
+        if len(op.mentions) > MAX_RECORDS:
+            del op.mentions[MAX_RECORDS:]
+            note_gap(op, f"only the first {MAX_RECORDS:,} memories of the operation were kept")
+        op.trimmed = self._capture.trimmed or None
+        op.masked = self._capture.masked or None
+        return op
+
+
+def note_gap(op: Operation, message: str) -> None:
+    op.gaps = list(dict.fromkeys([*(op.gaps or ()), message]))
+
+
+def identifier(value: object) -> str | None:
+    return bounded_id(str(value)) if type(value) in (str, int) and value != "" else None
+
+
+def number(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and math.isfinite(value) else None
+
+
+def last_said(messages: object, role: str | None = None) -> str | None:
+    """The text of the last message, or of the last one in this role."""
+    said = [] if messages is None else Prompt(messages).messages
+    return next((m.text for m in reversed(said) if m.text and role in (None, m.role)), None)
+
+
+def all_said(messages: object) -> str:
+    return "\n".join(message.text for message in Prompt(messages).messages)
+
+
+def check_prompt(
+    call: Operation, hits: Sequence[Mention], written: Sequence[Mention], question: str | None
+) -> list[Mention]:
+    """A verdict on each hit: how much of it is in this model call's messages."""
+    messages = call.messages or []
+    prompt = Prompt([{"role": role, "content": text} for role, text in messages])
+    cut = call.trimmed or call.gaps or any(ERASED in text for _, text in messages)
+    prompt.complete = call.messages is not None and not cut
+    # A reply that repeats a memory does not show that it was loaded.
+    replies = {text for role, text in messages if role == "assistant"}
+    found = match(
+        prompt,
+        _candidates(hits),
+        bystanders=_candidates([m for m in written if all(m.id != hit.id for hit in hits)]),
+        question=question,
+        was_spoken=replies.__contains__,
+    )
+    return [
+        Mention(
+            verdict.candidate.id,
+            Role.CHECKED,
+            fingerprint=verdict.candidate.fingerprint,
+            presence=verdict.presence,
+            message=verdict.message,
+        )
+        for verdict in found
+    ]
+
+
+def _candidates(mentions: Sequence[Mention]) -> list[Candidate]:
+    versions = {(m.id, m.fingerprint): m.content for m in mentions}
+    return [Candidate(id_, text, fingerprint) for (id_, fingerprint), text in versions.items()]

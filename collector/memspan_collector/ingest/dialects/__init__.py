@@ -1,0 +1,1 @@
+"""One reader for each way in which other senders record memory."""

@@ -1,0 +1,60 @@
+"""Decodes OTLP protobuf into plain spans. Importing protobuf is slow, so import this late."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from memspan_collector.ingest import otlp_json
+from memspan_collector.ingest.otlp_json import Malformed, Span
+
+
+def spans(message: bytes) -> Iterator[Span | Malformed]:
+    """Each span of a `TracesData` or an export request, which are encoded alike."""
+    try:
+        traces = trace_pb2.TracesData.FromString(message)
+    except (DecodeError, UnicodeDecodeError):
+        raise Malformed("not OTLP protobuf: it is cut off, damaged, or nested too deeply") from None
+    for resource_spans in traces.resource_spans:
+        resource = _attributes(resource_spans.resource.attributes, 0)
+        for scope_spans in resource_spans.scope_spans:
+            for span in scope_spans.spans:
+                try:
+                    yield _span(span, resource)
+                except Malformed as problem:
+                    yield problem
+
+
+def _span(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
+    return Span(
+        trace_id=otlp_json.checked_id(span.trace_id.hex(), "traceId", 32),
+        span_id=otlp_json.checked_id(span.span_id.hex(), "spanId", 16),
+        parent_span_id=otlp_json.checked_parent(span.parent_span_id.hex()),
+        name=span.name,
+        started=otlp_json.checked_time(span.start_time_unix_nano, "startTimeUnixNano"),
+        ended=otlp_json.checked_time(span.end_time_unix_nano, "endTimeUnixNano"),
+        attributes=_attributes(span.attributes, 0),
+        resource=resource,
+        failure=span.status.message if span.status.code == otlp_json.STATUS_ERROR else None,
+        dropped_attributes=span.dropped_attributes_count,
+    )
+
+
+def _attributes(pairs: Iterable[KeyValue], depth: int) -> dict[str, Any]:
+    return {pair.key: _value(pair.value, depth) for pair in pairs}
+
+
+def _value(value: AnyValue, depth: int) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "array_value":
+        otlp_json.check_nesting(depth + 1)
+        return [_value(item, depth + 1) for item in value.array_value.values]
+    if kind == "kvlist_value":
+        otlp_json.check_nesting(depth + 1)
+        return _attributes(value.kvlist_value.values, depth + 1)
+    if kind == "bytes_value":
+        return base64.b64encode(value.bytes_value).decode()  # as OTLP JSON has it
+    return None if kind is None else getattr(value, kind)

@@ -1,0 +1,49 @@
+"""The list of pruned sequence numbers. It lives beside the spool, to outlast the database."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import orjson
+
+from memspan_collector.errors import MemspanError
+from memspan_collector.model import Bookmark, Pruned
+
+FILE = "pruned.json"
+
+
+def news(spool: Path, bookmarks: Mapping[str, Bookmark]) -> tuple[list[Pruned], Bookmark] | None:
+    """The whole list, if it has changed since it was last read."""
+    try:
+        status = (spool / FILE).stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    bookmark = Bookmark(FILE, status.st_size, head=f"{status.st_ino} {status.st_mtime_ns}")
+    return None if bookmarks.get(FILE) == bookmark else (_read(spool / FILE), bookmark)
+
+
+def extend(spool: Path, runs: Iterable[Pruned]) -> None:
+    merged: list[Pruned] = []
+    for run in sorted([*_read(spool / FILE), *runs]):
+        if merged and merged[-1].process == run.process and run.first <= merged[-1].last + 1:
+            merged[-1] = merged[-1]._replace(last=max(merged[-1].last, run.last))
+        else:
+            merged.append(run)
+    draft = spool / f"{FILE}.{os.getpid()}"
+    with open(draft, "wb") as file:
+        file.write(orjson.dumps(list(map(tuple, merged))))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(spool / FILE)
+
+
+def _read(path: Path) -> list[Pruned]:
+    try:
+        runs = orjson.loads(path.read_bytes())
+        return [Pruned(str(process), int(first), int(last)) for process, first, last in runs]
+    except FileNotFoundError:
+        return []
+    except (TypeError, ValueError):
+        raise MemspanError(
+            f"{path} is damaged. Delete it to go on; pruned spans may then count as lost."
+        ) from None

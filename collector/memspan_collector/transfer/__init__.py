@@ -1,0 +1,1 @@
+"""Files and endpoints: spans in, and spans out."""

@@ -1,0 +1,102 @@
+"""Reads JSON values from text one at a time, however they are laid out."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+import orjson
+
+from memspan_collector.ingest import otlp_json
+from memspan_collector.ingest.otlp_json import Malformed
+
+_CHUNK = 1024 * 1024
+# Brackets and commas between values are those of one long list. The rest is what editors,
+# `cat` and JSON sequences leave there.
+_BETWEEN = re.compile("[\\s,\\[\\]\ufeff\x1a\x1e]*")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+# An error this near the end of what has been read may only mean that the value goes on.
+_LONGEST_TOKEN = 16
+_DECODER = json.JSONDecoder()
+
+
+def values(text: TextIO) -> Iterator[tuple[int, object]]:
+    """Each value with the line that it starts on, or a `Malformed` with the line at fault."""
+    stream = _Stream(text)
+    while stream.find_value():
+        yield stream.take_value()
+
+
+class _Stream:
+    def __init__(self, text: TextIO) -> None:
+        self._text = text
+        self._buffer = ""
+        self._at = 0
+        self._line = 1
+        self._column = 0
+
+    def find_value(self) -> bool:
+        while True:
+            between = _BETWEEN.match(self._buffer, self._at)
+            assert between is not None
+            self._advance(between.end())
+            if self._at < len(self._buffer):
+                return True
+            if not self._read_more():
+                return False
+
+    def take_value(self) -> tuple[int, object]:
+        line = self._line
+        while True:
+            try:
+                _, end = _DECODER.raw_decode(self._buffer, self._at)
+                break
+            except json.JSONDecodeError as error:
+                ahead, cause = error.pos - self._at, f"not JSON: {error.msg.removesuffix(' at')}"
+                near_end = error.pos >= len(self._buffer) - _LONGEST_TOKEN
+                if near_end or error.msg.startswith("Unterminated"):
+                    if len(self._buffer) - self._at > otlp_json.MAX_DOCUMENT:
+                        ahead, cause = 0, f"a value is over {otlp_json.MAX_DOCUMENT >> 20} MiB"
+                    elif self._read_more():
+                        continue
+                    elif not self._buffer[error.pos :].strip() or not near_end:
+                        cause = "not JSON: it is cut off"
+            except (RecursionError, ValueError):
+                ahead, cause = 0, "a value is nested too deeply, or a number is too long"
+            fault = line + self._buffer.count("\n", self._at, self._at + ahead)
+            last = self._skip_value()
+            return min(fault, last), Malformed(cause)
+        source = self._buffer[self._at : end]
+        self._advance(end)
+        if not source.isascii() and _UNDECODED.search(source):
+            return line, Malformed("not UTF-8 or UTF-16 text; save the file as UTF-8")
+        try:  # by the same strict parser as every other input
+            return line, otlp_json.loads(source.encode())
+        except orjson.JSONDecodeError as error:
+            return line + error.lineno - 1, Malformed(f"not JSON: {error.msg}")
+
+    def _skip_value(self) -> int:
+        """Go on to the next value at this depth, and return the last line of this one."""
+        start = re.compile(rf"\n[ \t]{{0,{min(self._column, 80)}}}[^\s\]}}]")
+        while not (found := start.search(self._buffer, self._at)):
+            self._advance(max(self._at, len(self._buffer) - 82))
+            if not self._read_more():
+                self._advance(max(self._at, len(self._buffer.rstrip())))
+                return self._line
+        skipped = self._buffer[self._at : found.start()]
+        self._advance(self._at + len(skipped.rstrip()))
+        return self._line
+
+    def _advance(self, to: int) -> None:
+        newline = self._buffer.rfind("\n", self._at, to)
+        self._line += self._buffer.count("\n", self._at, to)
+        self._column = self._column + to - self._at if newline < 0 else to - newline - 1
+        self._at = to
+
+    def _read_more(self) -> bool:
+        """Doubles what is held, so that a long value is not parsed over and over."""
+        held = len(self._buffer) - self._at
+        more = self._text.read(max(_CHUNK, min(held, otlp_json.MAX_DOCUMENT + 1 - held)))
+        if more:
+            self._buffer, self._at = self._buffer[self._at :] + more, 0
+        return bool(more)
