@@ -7,6 +7,8 @@ import memspan
 from memspan import _guard, _seen
 from recording import Recording
 
+pytest.register_assert_rewrite("conformance")
+
 os.environ.update(
     AGNO_TELEMETRY="false",
     ANONYMIZED_TELEMETRY="False",

@@ -16,6 +16,8 @@ NEEDS_LANGGRAPH = pytest.mark.skipif(sys.version_info < (3, 11), reason="LangGra
     ("name", "loaded"),
     [
         ("manual_api", ["Lives in San Francisco"]),
+        ("sqlite_table", ["Lives in San Francisco"]),
+        ("mcp_memory", ["Lives in San Francisco"]),
         ("mem0_agent", ["I live in San Francisco."]),
         pytest.param("langgraph_agent", [{"text": "Has a home in Oakland"}], marks=NEEDS_LANGGRAPH),
     ],

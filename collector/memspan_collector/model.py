@@ -130,6 +130,8 @@ class Operation:
     relation: Relation | None = None
     feedback_ok: bool | None = None
     turn_spans: int | None = None
+    claims: list[str] | None = None
+    """Earlier spans that belong to this inferred turn, each as its trace id and span id."""
     trimmed: int | None = None
     masked: int | None = None
     gaps: list[str] | None = None

@@ -14,11 +14,16 @@ from memspan._verbs import (
     transition,
     update,
 )
+from memspan.adapters._adapter import Adapter, Target
+from memspan.adapters._mapping import Verb
 from memspan.adapters._registry import wrap
 
 __all__ = [
+    "Adapter",
     "Record",
+    "Target",
     "Turn",
+    "Verb",
     "current_turn",
     "flush",
     "forget",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from memspan import _strays
 from memspan import conventions as names
 from memspan._capture import MAX_LABEL, MAX_MESSAGE, MAX_VALUE, Capture, bounded_id
 from memspan._guard import Guard, warn_once
@@ -59,6 +60,8 @@ class Draft:
         self._contents: list[dict[str, Any]] = []
         self._gaps: dict[str, None] = {}
         self._capture = Capture()
+        self._stray = _strays.Stray(kind, self._seen)
+        self._discarded = False
 
     def __enter__(self) -> Draft:
         return self
@@ -72,13 +75,22 @@ class Draft:
                 self._gaps = {f"a {self._kind} failed to record: {type(error).__name__}": None}
                 self._kind = Kind.GAP
                 self._attributes, self._records, self._contents = {}, [], []
-            self._send()
+            if not self._discarded:
+                self._send()
         return swallowed
 
-    def gap(self, message: str) -> None:
+    def discard(self) -> None:
+        """Send nothing, and leave the turn unaware of what is described from here on."""
+        self._discarded, self._seen = True, Seen()
+
+    def on_behalf_of(self, user: object, session: object) -> None:
+        self._stray.user, self._stray.session = user, session
+
+    def gap(self, message: str, *, log: bool = True) -> None:
         """Note something that could not be recorded. `message` must hold no user's text."""
         self._gaps[message] = None
-        warn_once(f"{self._kind}: {message}")
+        if log:
+            warn_once(message if self._kind is Kind.GAP else f"{self._kind}: {message}")
 
     def set(self, name: str, value: object) -> None:
         if value is not None:
@@ -88,11 +100,19 @@ class Draft:
         """A count, or a yes or no."""
         self._attributes[name] = value
 
+    def set_list(self, name: str, values: list[str]) -> None:
+        if values:
+            self._attributes[name] = values
+
     def set_flag(self, name: str, raised: object) -> None:
         if raised:
             self._attributes[name] = True
 
     def set_text(self, name: str, value: object) -> None:
+        if name in (names.QUERY, names.INPUT) and isinstance(value, str):
+            self._stray.words = value[:MAX_VALUE]
+            if name == names.QUERY:
+                self._seen.queries.append(self._stray.words)
         if value is not None and self._recorder.capture_content:
             self._attributes[name] = self._capture.value(value, MAX_VALUE).text()
 
@@ -182,7 +202,7 @@ class Draft:
             return
         _update_known(entry, self._fields(record))
         self._describe_content(entry, record)
-        if self._turn is not None:
+        if self._turn is not None or _strays.collecting:
             self._seen.note_names(id_, alias, hit)
             if self._error is None and role in (Role.HIT, Role.WRITTEN):
                 candidate = Candidate(id_, record.content, entry.get("fingerprint"))
@@ -245,6 +265,9 @@ class Draft:
 
     def _send(self) -> None:
         attributes, turn = self._attributes, self._turn
+        self._stray.kind = self._kind
+        if turn is None and (turn := _strays.turn_quoted_by(self._stray)):
+            turn._seen.absorb(self._seen)
         attributes[names.KIND] = self._kind.value
         if self._error is not None:
             is_exception = isinstance(self._error, BaseException)
@@ -274,6 +297,10 @@ class Draft:
         self._recorder.finish(span, attributes)
         if turn is not None:
             turn._spans_sent.append(None)
+        elif (context := span.get_span_context()).is_valid:
+            self._stray.span = f"{context.trace_id:032x}{context.span_id:016x}"
+            self._stray.started = self._started or self._recorder.now()
+            _strays.keep(self._stray)
 
     def _summarise_records(self) -> None:
         records = [entry for entry in self._records if entry["role"] != Role.PREVIOUS]

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -15,6 +15,7 @@ MAX_PER_CONVERSATION = 256
 MAX_REMEMBERED = 4_000_000
 # What an entry costs beside its text, so that many tiny ones are bounded too.
 _ENTRY_COST = 200
+_MAX_QUERIES = 16
 
 _Version = tuple[str, str | None]
 
@@ -83,6 +84,24 @@ class Seen:
         self._ids_by_alias: dict[str, set[str]] = {}
         # Each hit is held, so that its address cannot be reused while the turn lives.
         self._ids_by_hit: dict[int, tuple[object, str]] = {}
+        self.queries: deque[str] = deque(maxlen=_MAX_QUERIES)
+
+    def absorb(self, other: "Seen") -> None:
+        """Take in what was seen before its turn was known."""
+        for candidate in other._retrieved.values():
+            self.note_hit(candidate)
+        for candidate in other._written.values():
+            self.note_write(candidate)
+        self._loaded |= other._loaded
+
+    def hit_ids(self) -> tuple[str, ...]:
+        return tuple(id_ for id_, _ in self._retrieved)
+
+    def hit_texts(self) -> list[str]:
+        return [text for hit in self._retrieved.values() for text in hit.texts]
+
+    def written_texts(self) -> list[str]:
+        return [text for written in self._written.values() for text in written.texts]
 
     def note_names(self, id_: str, alias: str | None, hit: object) -> None:
         self._ids_by_alias.setdefault(alias or id_, set()).add(id_)

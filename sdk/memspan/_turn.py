@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -15,8 +17,9 @@ from memspan._guard import Guard
 from memspan._matching.matcher import MAX_PROMPT, match
 from memspan._matching.messages import Prompt, spoken_text
 from memspan._seen import Seen
+from memspan._strays import Stray
 from memspan._verbs import Verbs
-from memspan.conventions import Kind, Role
+from memspan.conventions import IN_PROMPT, Kind, Role
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -24,15 +27,33 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+@dataclass(frozen=True)
+class ModelCall:
+    provider: str
+    model: object
+    started: int = field(default_factory=time.time_ns)
+
+
 class Turn(Verbs):
     """Made by `memspan.turn()`. Its methods work from any thread, and after it has ended."""
 
-    def __init__(self, input: object, session: object, user: object) -> None:
+    def __init__(
+        self, input: object, session: object, user: object, *, inferred: str | None = None
+    ) -> None:
         self.id = os.urandom(8).hex()
         self.session = session
         self.user = user
+        self._inferred = inferred
         self._input = input
+        self._input_is_exact = True
+        """False for a message that may be a template, with memories around the user's words."""
         self._output: object = None
+        self._answer_declared = False
+        self._reply_so_far: list[str] = []
+        self._last_prompt: tuple[int, bool] | None = None
+        self._loaded_any = False
+        self._awaits_more = False
+        self._is_open = False
         self._seen = Seen()
         self._activations: list[_context.Activation] = []
         self._span: Span | None = None
@@ -41,17 +62,23 @@ class Turn(Verbs):
         self._spans_sent: list[None] = []  # a list, because appending is safe across threads
 
     def prompt(self, prompt: object) -> None:
-        """Record what was sent to the model, a string or chat messages, and find memories in it."""
+        """Record what was sent to the model, a string or chat messages, and find memories in it.
+
+        Calls through a model client that memspan knows are recorded without this.
+        """
         if draft := self._draft(Kind.PROMPT):
             with draft:
-                self._check_prompt(draft, Prompt(prompt))
+                self._check_prompt(draft, Prompt(prompt), None)
 
     def answer(self, answer: object) -> None:
-        """Record the reply that the user got."""
+        """Record the reply that the user got. Without this, it is the model's last reply."""
         if draft := self._draft(Kind.ANSWER):
             with draft:
-                self._output = spoken_text(answer)
-                draft.set_text(names.OUTPUT, self._output)
+                said = spoken_text(answer)
+                if not self._answer_declared and isinstance(said, str) and said == self._output:
+                    draft.discard()
+                self._output, self._answer_declared = said, True
+                draft.set_text(names.OUTPUT, said)
 
     def feedback(self, ok: bool, note: str | None = None) -> None:
         """Mark the answer as good or bad."""
@@ -101,20 +128,30 @@ class Turn(Verbs):
             self._activations.append(_context.activate(self, caller))
         return self
 
-    def _begin(self) -> None:
+    def _begin(self, claimed: Sequence[Stray] = ()) -> None:
+        """`claimed` are earlier operations that turn out to be this turn's."""
+        self._is_open = True
         # A span of its own, so that a turn that never ends still has its question on record.
         if draft := self._draft(Kind.TURN_START):
             with draft:
-                if self.session is not None:
+                # An inferred turn seldom has a session, and then its user stands for one.
+                known = self.session is not None or (self._inferred and self.user is not None)
+                if known and self._span is None:
                     self._seen = Seen((str(self.session), str(self.user)))
+                for stray in claimed:
+                    self._seen.absorb(stray.seen)
+                    self._spans_sent.append(None)
+                started = min((stray.started for stray in claimed), default=None)
                 self._host_span = _host_span()
-                self._span = draft._recorder.start(f"memspan.{Kind.TURN}", None, None)
+                self._span = draft._recorder.start(f"memspan.{Kind.TURN}", None, started)
                 self._began_in = draft._recorder.process
                 self._input = spoken_text(self._input)
                 draft.set_text(names.INPUT, self._input)
+                draft.set(names.INFERRED, self._inferred)
+                draft.set_list(names.CLAIMS, [stray.span for stray in claimed])
 
     def _end(self, error: BaseException | None) -> None:
-        recorder = _active.recorder
+        recorder, self._is_open = _active.recorder, False
         if recorder is None:
             return
         if isinstance(error, GeneratorExit):  # the consumer stopped reading; nothing failed
@@ -124,10 +161,34 @@ class Turn(Verbs):
         self._began_in = None
         with Draft(recorder, self, Kind.TURN, error, span=span) as draft:
             draft.set_number(names.TURN_SPANS, len(self._spans_sent))
-            for name, said in ((names.INPUT, self._input), (names.OUTPUT, self._output)):
-                draft.set_text(name, said)
+            draft.set(names.INFERRED, self._inferred)
+            if self._output is None and self._reply_so_far:  # a stream that is not read yet
+                self._output = "".join(self._reply_so_far)
+            draft.set_text(names.INPUT, self._input)
+            draft.set_text(names.OUTPUT, self._output)
+            for said in (self._question, self._output):
                 if isinstance(said, str):
                     self._seen.note_spoken(said)
+
+    @property
+    def _question(self) -> str | None:
+        return self._input if self._input_is_exact and isinstance(self._input, str) else None
+
+    def _record_prompt(self, prompt: Prompt, call: ModelCall) -> None:
+        if draft := self._draft(Kind.PROMPT):
+            with draft:
+                _name_model(draft, call)
+                self._check_prompt(draft, prompt, call)
+
+    def _replied(self, call: ModelCall, text: str, error: BaseException | None) -> None:
+        recorder = _active.recorder
+        if recorder is None or (error is None and (self._answer_declared or not text)):
+            return
+        with Draft(recorder, self, Kind.ANSWER, error, started=call.started) as draft:
+            _name_model(draft, call)
+            if text and not self._answer_declared:
+                self._output = text
+                draft.set_text(names.OUTPUT, text)
 
     def _parent_span(self) -> Span | None:
         """The turn's span, unless the host has opened one of its own inside the turn.
@@ -138,10 +199,16 @@ class Turn(Verbs):
         host = _host_span()
         return self._span if host is self._host_span or not host.is_recording() else None
 
-    def _check_prompt(self, draft: Draft, prompt: Prompt) -> None:
-        question = self._input if isinstance(self._input, str) else None
-        sought = self._seen.candidates()
-        for found in match(prompt, *sought, question=question, was_spoken=self._seen.was_spoken):
+    def _check_prompt(self, draft: Draft, prompt: Prompt, call: ModelCall | None) -> None:
+        words = hash(tuple(message.text for message in prompt.messages))
+        if self._last_prompt == (words, call is None):  # both declared and seen in the request
+            self._last_prompt = None
+            draft.discard()
+            return
+        self._last_prompt = (words, call is not None)
+        sought, was_spoken = self._seen.candidates(), self._seen.was_spoken
+        for found in match(prompt, *sought, question=self._question, was_spoken=was_spoken):
+            self._loaded_any |= found.presence in IN_PROMPT
             draft.mention(
                 Role.CHECKED,
                 found.candidate.id,
@@ -151,9 +218,16 @@ class Turn(Verbs):
             )
         if not prompt.complete:
             draft.gap("part of the prompt could not be read; pass a string or a list of messages")
+        if prompt.partly_on_server:
+            draft.gap("part of the prompt is kept on the model's server", log=False)
         if prompt.size > MAX_PROMPT:
             draft.gap(f"the prompt is over {MAX_PROMPT:,} characters, and was not searched")
         draft.set_messages(prompt.messages)
+
+
+def _name_model(draft: Draft, call: ModelCall) -> None:
+    draft.set(names.PROVIDER, call.provider)
+    draft.set(names.MODEL, call.model)
 
 
 def _host_span() -> Span:

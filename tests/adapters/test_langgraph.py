@@ -5,12 +5,13 @@ from typing import TypedDict
 import pytest
 
 import memspan
+from conformance import Conformance, Subject
 from offline_mem0 import DIMENSIONS, hashed_words
 
 pytest.importorskip("langgraph", reason="needs Python 3.11")
 
 from langgraph.config import get_store
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
@@ -47,6 +48,65 @@ def run_with_async_store(kind, scenario):
 
 def graph_of(node, store):
     return StateGraph(State).add_node("n", node).add_edge(START, "n").compile(store=store)
+
+
+class StoreSubject(Subject):
+    def __init__(self, prefix):
+        self.provider = InMemoryStore()
+        self.searches_with = (self.provider, f"{prefix}search")
+        self._prefix = prefix
+
+    def write(self, text):
+        return getattr(self.provider, f"{self._prefix}put")(USER, str(len(text)), {"text": text})
+
+    def search(self, text, **options):
+        return getattr(*self.searches_with)(USER, query=text, **options)
+
+    def texts(self, result):
+        return [item.value["text"] for item in result]
+
+    def fail(self):
+        self.do("write", "something to filter")
+        return self.search("q", filter={"text": {"$unknown": 1}})
+
+
+class TestConformance(Conformance):
+    @pytest.fixture(params=["", "a"], ids=["sync", "async"])
+    def subject(self, request):
+        return StoreSubject(request.param)
+
+
+async def drained(chunks):
+    return [chunk async for chunk in chunks]
+
+
+@pytest.mark.parametrize(
+    "invoke",
+    [
+        lambda graph, *given: graph.invoke(*given),
+        lambda graph, *given: list(graph.stream(*given)),
+        lambda graph, *given: asyncio.run(graph.ainvoke(*given)),
+        lambda graph, *given: asyncio.run(drained(graph.astream(*given, stream_mode="values"))),
+    ],
+    ids=["invoke", "stream", "ainvoke", "astream"],
+)
+def test_an_invocation_is_one_turn_with_its_subgraphs(recording, invoke):
+    def answer(state):
+        get_store().search(USER)
+        memspan.current_turn().prompt(SF["text"])
+        return {"messages": [("ai", "In San Francisco.")]}
+
+    inner = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()
+    store = InMemoryStore()
+    store.put(USER, "home", SF)
+    graph = StateGraph(MessagesState).add_node("n", inner).add_edge(START, "n").compile(store=store)
+    config = {"configurable": {"thread_id": "t1", "user_id": "u1"}}
+    invoke(graph, {"messages": [("user", "Where do I live?")]}, config)
+    (turn,) = recording.turns()
+    assert (turn["input"], turn["output"]) == ("Where do I live?", "In San Francisco.")
+    assert (turn["session"], turn["user"], turn["inferred"]) == ("t1", "u1", True)
+    assert recording.column(turn["id"], "loaded") == {"users/u1/home": True}
+    assert memspan.current_turn() is None
 
 
 def test_an_overwrite_is_a_new_version_and_a_delete_a_tombstone(recording, store):

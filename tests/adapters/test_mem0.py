@@ -6,6 +6,7 @@ from datetime import date
 import pytest
 
 import memspan
+from conformance import Conformance, Subject
 from model_server import model_server
 from offline_mem0 import DIMENSIONS
 
@@ -50,6 +51,30 @@ def mem0(request, tmp_path):
         yield Driver(memory, model)
         memory.vector_store.client.close()
         memory.close()
+
+
+class Mem0Subject(Subject):
+    def __init__(self, memory):
+        self.provider = memory
+        self.searches_with = (memory, "search")
+
+    def write(self, text):
+        return self.provider.add(text, user_id="u1", infer=False)
+
+    def search(self, text):
+        return self.provider.search(text, filters={"user_id": "u1"})
+
+    def texts(self, result):
+        return [item["memory"] for item in result["results"]]
+
+    def fail(self):
+        return self.provider.search("q", filters={})
+
+
+class TestConformance(Conformance):
+    @pytest.fixture
+    def subject(self, mem0):
+        return Mem0Subject(mem0.memory)
 
 
 def test_a_search_replays_with_its_ranks_scores_and_loads(recording, mem0):

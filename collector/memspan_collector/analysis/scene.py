@@ -125,7 +125,7 @@ class Scene:
 
     @property
     def error(self) -> str | None:
-        return next((op.failure for op in self.of_kind(Kind.TURN)), None)
+        return next((op.failure for op in reversed(self.of_kind(Kind.TURN))), None)
 
     @property
     def feedback(self) -> Operation | None:

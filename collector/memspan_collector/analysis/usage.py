@@ -76,7 +76,8 @@ class Use:
 
 def missing_spans(operations: Sequence[Operation]) -> int | None:
     """How many of a turn's spans never arrived; None if its end, which counts them, did not."""
-    end = next((op for op in operations if op.kind is Kind.TURN), None)
+    # An inferred turn ends again each time that another model call carries it on.
+    end = next((op for op in reversed(operations) if op.kind is Kind.TURN), None)
     if end is None or end.turn_spans is None:
         return None
     arrived = sum(op.position < end.position for op in operations)

@@ -11,6 +11,7 @@ from memspan_collector.cli import (
     importing,
     memory,
     options,
+    run,
     show,
     terminal,
     turns,
@@ -27,6 +28,7 @@ app = typer.Typer(
 )
 app.callback()(options.before_the_command)
 app.command()(demo.demo)
+app.command(context_settings=run.SETTINGS)(run.run)
 app.command()(ui.ui)
 app.command()(check.check)
 app.command()(why.why)

@@ -1,37 +1,89 @@
 from dataclasses import asdict
+from typing import Annotated, Any
 
 import typer
+from rich.table import Table
 
+from memspan import Adapter
+from memspan.adapters import catalogue
 from memspan_collector import prose
 from memspan_collector.cli import options, terminal
+from memspan_collector.model import Health
+
+_STYLES = {"supported": "green", "too old": "red", "untested": "yellow", "broken": "red"}
 
 
 def doctor(
     context: typer.Context,
+    all: Annotated[bool, typer.Option("--all", help="Describe libraries not installed.")] = False,
     json: options.Json = False,
     dir: options.Dir = None,
     db: options.Db = None,
     config: options.Config = None,
 ) -> None:
-    """Say where the data is, and what was lost, trimmed or unreadable."""
+    """Check the set-up: the libraries found, where data goes, and what was lost."""
     project = options.location(context, dir, db, config).open()
-    health = project.health()
+    health, adapters = project.health(), _adapters()
     if json:
-        terminal.print_json({"dir": str(project.folder), **asdict(health)})
+        terminal.print_json({"dir": str(project.folder), **asdict(health), "adapters": adapters})
         return
+    terminal.say(terminal.fields(("Data folder", str(project.folder)), *_data(health)), "")
+    found = [a for a in adapters if all or a["support"] != "not installed"]
+    terminal.say(_table(found) if found else "No library that memspan knows is installed here.")
+    if absent := [adapter["name"] for adapter in adapters if adapter not in found]:
+        terminal.say("", f"Not installed: {', '.join(absent)}. --all describes them.")
+    terminal.say("Record any other provider with memspan.wrap(obj, mapping).")
+
+
+def _data(health: Health) -> list[tuple[str, str]]:
     gaps = [f"{number:,} × {gap}" for gap, number in health.gaps.items()]
     rejections = [f"{r.file}, line {r.line}: {r.cause}" for r in health.rejections]
     if health.rejected > len(rejections):
         rejections.append(f"and {health.rejected - len(rejections):,} more")
-    recorded = f"{prose.count(health.spans, 'span')}, {prose.count(health.turns, 'turn')}"
-    terminal.say(
-        terminal.fields(
-            ("Data folder", str(project.folder)),
-            ("Recorded", recorded),
-            ("Lost", f"{prose.count(health.lost_spans, 'span')}, going by sequence numbers"),
-            ("Trimmed", prose.count(health.trimmed_values, "value")),
-            ("Masked", prose.count(health.masked_secrets, "secret-like string")),
-            ("Gaps", "\n".join(gaps) or "none"),
-            ("Unreadable", "\n".join(rejections) or "none"),
+    return [
+        ("Recorded", f"{prose.count(health.spans, 'span')}, {prose.count(health.turns, 'turn')}"),
+        ("Lost", f"{prose.count(health.lost_spans, 'span')}, going by sequence numbers"),
+        ("Trimmed", prose.count(health.trimmed_values, "value")),
+        ("Masked", prose.count(health.masked_secrets, "secret-like string")),
+        ("Gaps", "\n".join(gaps) or "none"),
+        ("Unreadable", "\n".join(rejections) or "none"),
+    ]
+
+
+def _adapters() -> list[dict[str, Any]]:
+    described = [_describe(adapter) for adapter in catalogue.built_in()]
+    for entry in catalogue.registered():
+        try:
+            described.append(_describe(catalogue.load(entry)))
+        except Exception as error:
+            broken = Adapter(entry.name, [], misses=f"everything; {entry.value} failed: {error}")
+            described.append(_describe(broken) | {"support": "broken"})
+    return described
+
+
+def _describe(adapter: Adapter) -> dict[str, Any]:
+    version = adapter.installed_version()
+    return {
+        "name": adapter.name,
+        "package": adapter.package,
+        "installed": version,
+        "supported": adapter.supported,
+        "support": adapter.support(version) if adapter.package else "supported",
+        "sees": adapter.sees,
+        "misses": adapter.misses,
+    }
+
+
+def _table(adapters: list[dict[str, Any]]) -> Table:
+    table = terminal.table("Library", "Version", "Sees", "Cannot see")
+    table.show_lines = True
+    for adapter in adapters:
+        support = adapter["support"]
+        version = "\n".join(filter(None, [adapter["installed"], support, adapter["supported"]]))
+        table.add_row(
+            terminal.plain(adapter["name"], "bold"),
+            terminal.plain(version, _STYLES.get(support, "")),
+            terminal.plain(adapter["sees"]),
+            terminal.plain(adapter["misses"]),
         )
-    )
+    return table

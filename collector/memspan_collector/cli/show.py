@@ -45,6 +45,7 @@ def print_replay(replay: Replay) -> None:
     terminal.say(
         terminal.fields(
             ("Turn", " · ".join(filter(None, about))),
+            ("Inferred", turn.inferred and f"from {turn.inferred}"),
             ("Question", "(not recorded)" if turn.input is None else turn.input),
             ("Answer", "(not recorded)" if turn.output is None else turn.output),
             ("Feedback", phrases.feedback(replay.feedback) if replay.feedback else None),
@@ -68,16 +69,19 @@ def print_replay(replay: Replay) -> None:
 def _facts(replay: Replay) -> Table:
     table = terminal.table("Rank", "Score", "Memory", "Loaded")
     table.columns[3].max_width = _LOADED_WIDTH
+    prompts = len(replay.of_kind(Kind.PROMPT))
     any_status = any(fact.status or fact.status_now for fact in replay.facts)
     if any_status:
         table.add_column("Status then", overflow="fold")
     for fact in replay.facts:
         hit, style = fact.use.hit, "bold" if fact.use.loaded else ""
+        numbers = ", ".join(str(index + 1) for index in _in_prompts(fact, replay))
+        calls = [f"call {numbers} of {prompts}"] if numbers and prompts > 1 else []
         table.add_row(
             "" if hit is None or hit.rank is None else str(hit.rank),
             "" if hit is None or hit.score is None else f"{hit.score:.3g}",
             _lines(prose.text(fact.content), style, fact.id, *phrases.remarks(fact)),
-            _lines(phrases.loaded(fact.use), style, phrases.how_known(fact.use)),
+            _lines(phrases.loaded(fact.use), style, phrases.how_known(fact.use), *calls),
             *([_status(fact)] if any_status else []),
         )
     return table
@@ -122,7 +126,7 @@ def _as_json(replay: Replay) -> dict[str, Any]:
         "error": replay.error,
         "feedback": feedback and {"ok": feedback.feedback_ok, "note": feedback.reason},
         "findings": list(map(finding_as_json, replay.findings)),
-        "memories": [_fact_as_json(fact) for fact in replay.facts],
+        "memories": [_fact_as_json(fact, replay) for fact in replay.facts],
         "searches": [
             {
                 "query": op.query,
@@ -143,7 +147,12 @@ def _as_json(replay: Replay) -> dict[str, Any]:
     }
 
 
-def _fact_as_json(fact: Fact) -> dict[str, Any]:
+def _in_prompts(fact: Fact, replay: Replay) -> list[int]:
+    holding = {op.position for op, check in fact.use.checks if check.presence in IN_PROMPT}
+    return [i for i, op in enumerate(replay.of_kind(Kind.PROMPT)) if op.position in holding]
+
+
+def _fact_as_json(fact: Fact, replay: Replay) -> dict[str, Any]:
     use, hit = fact.use, fact.use.hit
     found = use.presence in IN_PROMPT
     return {
@@ -161,6 +170,7 @@ def _fact_as_json(fact: Fact) -> dict[str, Any]:
         "load_reported": bool(use.loads),
         "historical": use.historical,
         "in_prompt": use.presence,
+        "in_prompts": _in_prompts(fact, replay),
         "message": use.check[1].message if found and use.check else None,
         "status": fact.status,
         "status_now": fact.status_now,

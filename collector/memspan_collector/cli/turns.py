@@ -28,12 +28,13 @@ def turns(
     elif health.spans:
         terminal.say(
             f"{project.folder} holds {prose.count(health.spans, 'span')} but no turns. "
-            "Put each question's work inside `with memspan.turn(question):`."
+            "No known model client was called (see `memspan doctor`); put each question's work "
+            "inside `with memspan.turn(question):`."
         )
     else:
         terminal.say(
-            f"Nothing is recorded in {project.folder}. Call memspan.init() in your agent, "
-            "name its folder with --dir, or try `memspan demo`."
+            f"Nothing is recorded in {project.folder}. Start your agent with "
+            "`memspan run -- python app.py`, name its folder with --dir, or try `memspan demo`."
         )
     terminal.mention_losses(health)
 

@@ -1,5 +1,6 @@
 """Reads spans in memspan's own format, as docs/span-format.md gives it."""
 
+import re
 from datetime import datetime, timedelta, timezone
 from enum import Enum
 from typing import Any, TypeVar
@@ -94,6 +95,7 @@ def read(span: Span) -> Operation | None:
         parent_span_id=span.parent_span_id,
         service=service if isinstance(service, str) else None,
         gaps=_strings(attributes, names.GAPS),
+        claims=_claims(attributes),
         mentions=_mentions(attributes),
         messages=_messages(attributes),
         **fields,
@@ -142,6 +144,13 @@ def _mentions(attributes: dict[str, Any]) -> list[Mention]:
                 content.Bounds().describe(mention, mention.content)
         mentions.append(mention)
     return mentions
+
+
+def _claims(attributes: dict[str, Any]) -> list[str] | None:
+    claims = _strings(attributes, names.CLAIMS)
+    if not all(re.fullmatch("[0-9a-f]{48}", claim) for claim in claims or ()):
+        raise Malformed(f"an entry of {names.CLAIMS} is not 48 hex digits")
+    return claims
 
 
 def _check_depth(value: Any, depth: int) -> None:

@@ -9,7 +9,7 @@ import orjson
 
 from memspan.conventions import Kind
 from memspan_collector.model import Arrival, Form, Operation
-from memspan_collector.store import rows
+from memspan_collector.store import claims, rows
 
 # What makes one copy of a span better than another, least first. A copy from the spool has not
 # been through the exporter's redaction. A sealed one was erased or pruned, and must stay so.
@@ -78,6 +78,8 @@ class Writer:
         return Arrival.NEW
 
     def insert(self, op: Operation, merit: int = 0) -> None:
+        op = claims.applied(self._connection, op)
+        claims.add(self._connection, op)
         packed = rows.pack(op, self._text_id)
         row = self._run(
             "INSERT INTO operations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -102,6 +104,7 @@ class Writer:
         for row, stored in rows.load(self._connection, _COPY, *_key(operation)).items():
             self._run("DELETE FROM operations WHERE id = ?", (row,))
             self._run("DELETE FROM mentions WHERE operation = ?", (row,))
+            claims.remove(self._connection, stored)
             if stored.form is not Form.FOREIGN:
                 self._count(stored, -1)
                 self._shrunk_turns.add(stored.turn)

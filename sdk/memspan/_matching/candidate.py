@@ -61,6 +61,13 @@ class Candidate:
             self.complete = not snapshot.trimmed
 
     @cached_property
+    def texts(self) -> list[str]:
+        """Its strings that are too long to turn up by chance, as they are written."""
+        content = self._content
+        values = [content] if isinstance(content, str) else [v for _, v in leaves(content)]
+        return [value for value in values if isinstance(value, str) and is_distinctive(value)]
+
+    @cached_property
     def patterns(self) -> Patterns:
         if isinstance(self._content, str):
             return self._text_patterns(self._content, [], [])

@@ -111,7 +111,8 @@ class _Search:
                 return self._at(parts[0][0], candidate, candidate.complete)
         elif partial := self._uncontested(candidate, free, Presence.PARTIAL):
             return self._at(partial, candidate, True)
-        searchable = bool(patterns.wholes) and candidate.complete and self._prompt.complete
+        all_seen = self._prompt.complete and not self._prompt.partly_on_server
+        searchable = bool(patterns.wholes) and candidate.complete and all_seen
         if free or any(parts) or not searchable or self._leaves_a_trace(candidate):
             return Match(candidate, Presence.UNKNOWN)
         return Match(candidate, Presence.ABSENT)

@@ -8,17 +8,21 @@ from memspan._snapshot import MAX_DEPTH, Snapshot
 
 _MAX_JSON_PART = 1_000_000
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
+# Items of OpenAI's responses, which have a type in place of a role.
+_ITEM_ROLES = {"function_call": "assistant", "function_call_output": "tool"}
+_RESULT_FIELDS = ("function_response", "functionResponse")
 _KNOWN_ROLES = (*_ROLES, "user", "assistant", "system", "developer", "tool", "function")
 _SYSTEM_FIELDS = ("system", "instructions", "system_instruction", "systemInstruction")
 _HISTORY_FIELDS = ("messages", "input", "contents")
-_TEXT_FIELDS = ("text", "content", "parts", "output", "thinking", "function_response")
-_CALL_FIELDS = ("tool_calls", "function_call", "arguments", "input")
-_MEDIA_FIELDS = ("image_url", "input_audio", "inline_data", "inlineData", "file_data")
+_TEXT_FIELDS = ("text", "content", "parts", "output", "thinking", *_RESULT_FIELDS)
+_CALL_FIELDS = ("tool_calls", "function_call", "functionCall", "arguments", "input")
+_MEDIA_FIELDS = ("image_url", "input_audio", "inline_data", "inlineData", "file_data", "fileData")
 _MEDIA_TYPES = ("image", "image_url", "input_image", "audio", "input_audio", "video")
 # Fields that the model does not read as text. Any other field of a dict may hold a memory.
 _PLUMBING = frozenset(
     [
         *("role", "type", "id", "name", "tool_call_id", "tool_use_id", "call_id", "cache_control"),
+        *("thoughtSignature", "thought_signature", "encrypted_content"),
         *("signature", "status", "model", "api_key", "extra_headers", *_MEDIA_FIELDS),
     ]
 )
@@ -34,6 +38,7 @@ class Prompt:
 
     def __init__(self, prompt: object) -> None:
         self.complete = True
+        self.partly_on_server = False
         self.calls: list[str] = []
         """The arguments of tool calls, which are the model's own words."""
         self.messages = [self._message(item) for item in self._items(prompt)]
@@ -63,6 +68,7 @@ class Prompt:
         role = str(getattr(role, "value", role)).lower()
         if item is None:
             self.complete = False
+        role = "tool" if _is_tool_result(item) else _ITEM_ROLES.get(role, role)
         return Message(_ROLES.get(role, role), self._text(item, 0))
 
     def _text(self, part: Any, depth: int) -> str:
@@ -115,8 +121,17 @@ def spoken_text(value: object) -> object:
     return prompt.messages[0].text if prompt.complete else value
 
 
+def _is_tool_result(message: Any) -> bool:
+    """Anthropic and Gemini send a tool's result under the user's role."""
+    parts = _field(message, "content") or _field(message, "parts")
+    return isinstance(parts, list) and all(
+        _field(part, "type") == "tool_result" or any(_field(part, name) for name in _RESULT_FIELDS)
+        for part in parts or [None]
+    )
+
+
 def _is_message_part(part: Mapping[Any, Any], depth: int) -> bool:
-    known = (*_TEXT_FIELDS, *_CALL_FIELDS, *_MEDIA_FIELDS)
+    known = (*_TEXT_FIELDS, *_CALL_FIELDS, *_MEDIA_FIELDS, "role", "thoughtSignature")
     return (depth == 0 and "role" in part) or "type" in part or all(key in known for key in part)
 
 

@@ -1,1 +1,1 @@
-"""One module for each memory provider. None imports its provider."""
+"""One module for each memory provider or model client. None imports its library."""

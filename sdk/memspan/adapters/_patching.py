@@ -1,4 +1,4 @@
-"""Observes calls to a provider's methods.
+"""Replaces a library's methods, and puts them back.
 
 Methods are replaced on the class, so an instance keeps its identity and its type, and one with
 `__slots__` works too. A replaced method only passes the call on unless its instance is recorded.
@@ -9,176 +9,141 @@ from __future__ import annotations
 import functools
 import inspect
 import weakref
-from collections.abc import Callable, Collection, Iterator
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
-from memspan import _active, _context
-from memspan import conventions as names
-from memspan._draft import Draft
+from memspan import _active
 from memspan._guard import Guard
-from memspan.conventions import Kind
 
-if TYPE_CHECKING:
-    from memspan._recorder import Recorder
+Function = Callable[..., Any]
 
 every_instance = False
-wrapped: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 _MARK = "__memspan_observed__"
-_in_call: ContextVar[Call | None] = ContextVar("memspan_call", default=None)
+_MISSING = object()
+_chosen: dict[int, tuple[object, dict[str, Function]]] = {}
 
 
-class Call:
-    """One call to a provider. When it is over, its adapter translates it into drafts."""
+class Site(NamedTuple):
+    """The method that a hook is put on."""
 
-    def __init__(self, recorder: Recorder, method: Method, instance: Any) -> None:
-        self._recorder = recorder
-        self._method = method
-        self._turn = _context.current()
-        self._started = recorder.now()
-        self._running = True
-        self.instance = instance
-        self.arguments: dict[str, Any] = {}
-        self.result: Any = None
-        self.error: BaseException | None = None
-        self.notes: list[Any] = []
-        """Whatever the adapter picked up inside the provider while the call ran."""
+    provider: str
+    name: str
+    signature: inspect.Signature
+    takes_instance: bool = True
+    """False for a module's function, or a method that is bound already."""
+    holder: object = None
+    """What such a function belongs to."""
 
-    def draft(self, kind: Kind, *, succeeded: bool = False) -> Draft:
-        """`succeeded` is for the part of a failed call that is known to have taken effect."""
-        error = None if succeeded else self.error
-        draft = Draft(self._recorder, self._turn, kind, error, started=self._started)
-        draft.set(names.PROVIDER, self._method.provider)
-        draft.set(names.METHOD, self._method.name)
-        return draft
+    def is_recorded(self, args: tuple[Any, ...]) -> bool:
+        if _active.recorder is None:
+            return False
+        return every_instance or not self.takes_instance or (bool(args) and id(args[0]) in _chosen)
 
-    def __enter__(self) -> Call:
-        self._token = _in_call.set(self)
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._running = False
-        with Guard(f"record {self._method.provider}'s {self._method.name}"):
-            # An abandoned coroutine is closed by the collector, in some other context.
-            if not isinstance(error, GeneratorExit):
-                _in_call.reset(self._token)
-                self.error = error
-                self._translate()
-        self.error = None  # or the traceback's frames would live on in a cycle
-
-    def _translate(self) -> None:
+    def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+        """Those that were passed, by name. None if the library is about to refuse them."""
         try:
-            self._method.translate(self)
-        except Exception:
-            with self.draft(Kind.GAP) as draft:
-                draft.gap(
-                    f"a call to {self._method.provider}'s {self._method.name} was not understood"
-                )
-            raise
+            bound = self.signature.bind(*args, **kwargs)
+        except TypeError:
+            return None
+        return {**bound.kwargs, **bound.arguments}
 
 
-def running_call() -> Call | None:
-    """The provider call that the running code is inside."""
-    call = _in_call.get()
-    return call if call is not None and call._running else None
+class Hook(Protocol):
+    def replacement(self, original: Function, site: Site) -> Function | None:
+        """What to call in place of `original`, with the same arguments. None leaves it alone."""
 
 
-class Method:
-    """How one method of a provider is recorded.
+def choose(instance: object) -> dict[str, Function]:
+    """Record this instance. Returns its table of methods that a mapping has replaced."""
+    key = id(instance)
+    if key not in _chosen:
+        try:
+            holder: object = weakref.ref(instance, lambda _: _chosen.pop(key, None))
+        except TypeError:
+            holder = instance  # kept alive, or another object could take its address
+        _chosen[key] = (holder, {})
+    return _chosen[key][1]
 
-    Args:
-        translate: Records a finished call.
-        needs: Parameters that `translate` reads. An override that has renamed them is left alone,
-            so that the call is recorded when it reaches the method that it overrides.
-        ignore: Given the instance, whether a call is the provider's own background work.
-        iterable: An argument that may be an iterator, and that `translate` needs to read.
-    """
 
-    def __init__(
-        self,
-        provider: str,
-        name: str,
-        translate: Callable[[Call], None],
-        *,
-        needs: Collection[str] = (),
-        ignore: Callable[[Any], bool] | None = None,
-        iterable: str | None = None,
-    ) -> None:
-        self.provider = provider
-        self.name = name
-        self.translate = translate
-        self._needs = needs
-        self._ignore = ignore
-        self._iterable = iterable
+def mapped_method(instance: object, name: str) -> Function | None:
+    entry = _chosen.get(id(instance))
+    return None if entry is None else entry[1].get(name)
 
-    def observe(self, cls: type) -> None:
-        """Replace the method, if `cls` itself defines it."""
-        original = unobserved(cls, self.name)
-        if original is None:
+
+class Patches:
+    """The changes made for one adapter."""
+
+    def __init__(self, provider: str) -> None:
+        self._provider = provider
+        self._made: list[tuple[Any, str, object, object]] = []
+        self._watched: set[type] = set()
+
+    def hook(self, holder: Any, name: str, hook: Hook) -> None:
+        """Replace a function, if the class or module itself defines it."""
+        original = vars(holder).get(name)
+        if not inspect.isfunction(original) or getattr(original, "__isabstractmethod__", False):
             return
-        signature = inspect.signature(original)
-        if not all(name in signature.parameters for name in self._needs):
+        if self._provider in getattr(original, _MARK, ()):
             return
+        is_method = isinstance(holder, type)
+        site = Site(self._provider, name, inspect.signature(original), is_method)
+        replacement = hook.replacement(unbound(original) if is_method else original, site)
+        if replacement is not None:
+            functools.update_wrapper(replacement, original)
+            setattr(replacement, _MARK, {self._provider, *getattr(original, _MARK, ())})
+            self._set(holder, name, replacement)
 
-        def observed(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-            call, args, kwargs = self._begin(signature, instance, args, kwargs)
-            if call is None:
-                return original(instance, *args, **kwargs)
-            with call:
-                call.result = original(instance, *args, **kwargs)
-                return call.result
+    def for_each_subclass(self, base: type[Any], patch: Callable[[type], None]) -> None:
+        """Those that exist, and those defined later."""
+        pending = base.__subclasses__()
+        while pending:
+            patch(subclass := pending.pop())
+            pending += type.__subclasses__(subclass)
+        if base in self._watched:
+            return
+        own = vars(base).get("__init_subclass__")
 
-        async def observed_async(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-            call, args, kwargs = self._begin(signature, instance, args, kwargs)
-            if call is None:
-                return await original(instance, *args, **kwargs)
-            with call:
-                call.result = await original(instance, *args, **kwargs)
-                return call.result
+        def on_subclass(cls: Any, /, **kwargs: Any) -> None:
+            if own is None:
+                super(base, cls).__init_subclass__(**kwargs)
+            else:
+                own.__get__(None, cls)(**kwargs)
+            if base in self._watched:
+                with Guard(f"instrument a subclass for {self._provider}"):
+                    patch(cls)
 
-        is_async = inspect.iscoroutinefunction(original)
-        replace(cls, self.name, observed_async if is_async else observed)
+        self._watched.add(base)
+        self._set(base, "__init_subclass__", classmethod(on_subclass))
 
-    def _begin(
-        self, signature: inspect.Signature, instance: Any, args: Any, kwargs: Any
-    ) -> tuple[Call | None, Any, Any]:
-        recorder = _active.recorder
-        if recorder is None or not (every_instance or id(instance) in wrapped):
-            return None, args, kwargs
-        with Guard(f"observe {self.provider}'s {self.name}"):
-            # Providers call their own public methods, and each other's: only the outermost counts.
-            if running_call() or (self._ignore and self._ignore(instance)):
-                return None, args, kwargs
-            try:
-                bound = signature.bind(instance, *args, **kwargs)
-            except TypeError:  # the provider is about to raise the same
-                return None, args, kwargs
-            call = Call(recorder, self, instance)
-            call.arguments = {**bound.kwargs, **bound.arguments}
-            if self._iterable and isinstance(items := call.arguments.get(self._iterable), Iterator):
-                taken: list[Any] = []
-                call.arguments[self._iterable] = taken
-                bound.arguments[self._iterable] = _tap(items, taken)
-                return call, bound.args[1:], bound.kwargs
-            return call, args, kwargs
-        return None, args, kwargs
+    def undo(self) -> None:
+        """One that other instrumentation has since wrapped stays beneath it, passing calls on."""
+        self._watched.clear()
+        while self._made:
+            holder, name, original, replacement = self._made.pop()
+            if vars(holder).get(name) is not replacement:
+                continue
+            if original is _MISSING:
+                delattr(holder, name)
+            else:
+                setattr(holder, name, original)
 
-
-def unobserved(cls: type, name: str) -> Callable[..., Any] | None:
-    """The class's own plain method of that name, unless it has been replaced already."""
-    method = vars(cls).get(name)
-    usable = inspect.isfunction(method) and not getattr(method, "__isabstractmethod__", False)
-    return method if usable and not hasattr(method, _MARK) else None
+    def _set(self, holder: Any, name: str, replacement: object) -> None:
+        self._made.append((holder, name, vars(holder).get(name, _MISSING), replacement))
+        setattr(holder, name, replacement)
 
 
-def replace(cls: type, name: str, replacement: Callable[..., Any]) -> None:
-    functools.update_wrapper(replacement, vars(cls)[name])
-    setattr(replacement, _MARK, True)
-    setattr(cls, name, replacement)
+def unbound(method: Function) -> Function:
+    """A wrapt wrapper, as other instrumentation leaves, learns its instance only by binding."""
+    if type(method) is type(unbound):
+        return method
 
+    @functools.wraps(method)
+    def bind(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return method.__get__(instance, type(instance))(*args, **kwargs)
 
-def _tap(items: Iterator[Any], taken: list[Any]) -> Iterator[Any]:
-    for item in items:
-        taken.append(item)
-        yield item
+    @functools.wraps(method)
+    async def bind_async(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return await bind(instance, *args, **kwargs)
+
+    return bind_async if inspect.iscoroutinefunction(method) else bind

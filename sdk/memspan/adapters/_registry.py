@@ -1,55 +1,195 @@
-"""The known providers, and the two ways to record them: all instances, or a wrapped one."""
+"""The two ways to record a library: every instance, or the ones that are wrapped."""
+
+from __future__ import annotations
 
 import functools
 import sys
+import threading
+from collections.abc import Sequence
 from types import ModuleType
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from memspan._guard import Guard
-from memspan.adapters import _patching, langgraph, mem0
+from memspan import _active, _strays
+from memspan._draft import Draft
+from memspan._guard import Guard, warn_once
+from memspan.adapters import _mapped_object, _patching, _pools, catalogue
+from memspan.adapters._adapter import Adapter, Target
+from memspan.adapters._mapped_call import as_method
+from memspan.adapters._mapping import Methods, Verb
+from memspan.conventions import Kind
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 Provider = TypeVar("Provider")
 
-# Each adapter names the MODULE that defines its CLASSES, and can `install` itself there.
-_ADAPTERS = (mem0, langgraph)
+
+class _Installation:
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter = adapter
+        self.patches = _patching.Patches(adapter.name)
+        self.wraps_an_instance = False
+        self._complained = False
+
+    def install(self) -> None:
+        for target in self.adapter.targets:
+            if (module := sys.modules.get(target.module)) is not None:
+                self.install_on(target, module)
+
+    def install_on(self, target: Target, module: ModuleType) -> None:
+        with Guard(f"instrument {self.adapter.name}"), _lock:
+            if not self._is_usable:
+                return
+            holder = module if target.cls is None else getattr(module, target.cls, None)
+            if holder is None:
+                self._complain(f"has no {target.module}.{target.cls}, so that is not recorded")
+                return
+            self._patch(target, holder)
+            if target.subclasses and isinstance(holder, type):
+                self.patches.for_each_subclass(holder, functools.partial(self._patch, target))
+
+    def recognises(self, provider: object) -> bool:
+        classes = (
+            getattr(sys.modules.get(target.module), target.cls, None)
+            for target in self.adapter.targets
+            if target.cls is not None
+        )
+        return any(isinstance(cls, type) and isinstance(provider, cls) for cls in classes)
+
+    def _patch(self, target: Target, holder: object) -> None:
+        for name, hook in target.methods.items():
+            if isinstance(hook, Verb | Sequence):
+                hook = as_method(hook, self.adapter.name)
+            self.patches.hook(holder, name, hook)
+
+    @functools.cached_property
+    def _is_usable(self) -> bool:
+        support = self.adapter.support(self.adapter.installed_version())
+        if support == "too old":
+            self._complain("is too old, and is not recorded")
+        elif support == "untested":
+            self._complain("is newer than this memspan knows, and may be recorded in part")
+        return support != "too old"
+
+    def _complain(self, problem: str) -> None:
+        if self._complained:
+            return
+        self._complained, adapter = True, self.adapter
+        library = " ".join(
+            filter(None, [adapter.package or adapter.name, adapter.installed_version()])
+        )
+        message = f"{library} {problem} (supported: {adapter.supported})"
+        warn_once(message)
+        if _active.recorder is not None:
+            with Draft(_active.recorder, None, Kind.GAP) as draft:
+                draft.gap(message, log=False)
 
 
-def wrap(provider: Provider) -> Provider:
-    """Record this provider's calls, and return the very same object.
+_lock = threading.RLock()
+_installations: dict[str, _Installation] = {}
+_watched: set[str] = set()
+
+
+def wrap(
+    provider: Provider, mapping: Methods | None = None, *, name: str | None = None
+) -> Provider:
+    """Record this object's calls, and return it.
+
+    Args:
+        provider: A provider or model client that memspan knows, or any object with a `mapping`.
+        mapping: For each method to record, a `Verb`, or several.
+        name: With a mapping, what to call the provider; by default its class's name.
 
     Raises:
-        TypeError: memspan has no adapter for it.
+        TypeError: memspan has no adapter for it, or the mapping does not fit it.
     """
-    for adapter in _ADAPTERS:
-        module = sys.modules.get(adapter.MODULE)
-        classes = tuple(getattr(module, name) for name in adapter.CLASSES if hasattr(module, name))
-        if module is not None and isinstance(provider, classes):
-            _install(adapter, module)
-            _patching.wrapped[id(provider)] = provider
-            return provider
-    kind = type(provider)
-    raise TypeError(
-        f"memspan has no adapter for {kind.__module__}.{kind.__qualname__}. It wraps mem0's Memory "
-        "and AsyncMemory, and LangGraph stores; record any other provider with memspan.store(), "
-        "memspan.retrieve() and the other verbs."
-    )
+    if mapping is not None:
+        return _mapped_object.wrap(provider, mapping, name)
+    imported = [entry for entry in catalogue.registered() if entry.name in sys.modules]
+    adapters = [*catalogue.built_in(), *filter(None, map(_load, imported))]
+    fitting = [found for found in map(_installation, adapters) if found.recognises(provider)]
+    if not fitting:
+        kind = type(provider)
+        raise TypeError(
+            f"memspan has no adapter for {kind.__module__}.{kind.__qualname__}. Say what its "
+            'methods do, as in memspan.wrap(obj, {"add": memspan.Verb("store", id="result", '
+            'content="text")}); `memspan doctor` lists the providers that need no mapping.'
+        )
+    _patching.choose(provider)
+    _strays.collecting = True
+    for installation in fitting:
+        installation.wraps_an_instance = True
+        installation.install()
+        _watch(installation.adapter)
+        if (parts := installation.adapter.parts) is not None:
+            with Guard(f"wrap {installation.adapter.name}"):
+                for part in parts(provider):
+                    _patching.choose(part)
+    return provider
 
 
-def record_every_instance(enabled: bool) -> None:
-    _patching.every_instance = enabled
-    if enabled:
-        _install_on_import()
+def instrument() -> None:
+    """Record every instance of every known library, imported before or after."""
+    _patching.every_instance = _strays.collecting = True
+    _pools.install()
+    for adapter in catalogue.built_in():
+        _adopt(adapter)
+    for entry in catalogue.registered():
+        if entry.name in sys.modules:
+            _adopt_entry(entry)
+        else:
+            _when_imported(entry.value, entry.name, lambda _, e=entry: _adopt_entry(e))
 
 
-@functools.cache
-def _install_on_import() -> None:
+def uninstrument() -> None:
+    """Put back what `instrument` replaced, except where a wrapped object needs it."""
+    _patching.every_instance = False
+    with Guard("undo the instrumentation"), _lock:
+        _pools.patches.undo()
+        for installation in _installations.values():
+            if not installation.wraps_an_instance:
+                installation.patches.undo()
+        _strays.collecting = any(each.wraps_an_instance for each in _installations.values())
+
+
+def _installation(adapter: Adapter) -> _Installation:
+    if adapter.name not in _installations:
+        _installations[adapter.name] = _Installation(adapter)
+    return _installations[adapter.name]
+
+
+def _load(entry: EntryPoint) -> Adapter | None:
+    with Guard(f"load the adapter {entry.value}"):
+        return catalogue.load(entry)
+    return None
+
+
+def _adopt_entry(entry: EntryPoint) -> None:
+    if _patching.every_instance and (adapter := _load(entry)):
+        _adopt(adapter)
+
+
+def _adopt(adapter: Adapter) -> None:
+    _installation(adapter).install()
+    _watch(adapter)
+
+
+def _watch(adapter: Adapter) -> None:
+    installation = _installation(adapter)
+
+    def on_import(target: Target, module: ModuleType) -> None:
+        if _patching.every_instance or installation.wraps_an_instance:
+            installation.install_on(target, module)
+
+    for number, target in enumerate(adapter.targets):
+        if target.module not in sys.modules:
+            hook = functools.partial(on_import, target)
+            _when_imported(f"{adapter.name} {number}", target.module, hook)
+
+
+def _when_imported(key: str, module: str, hook: _patching.Function) -> None:
     import wrapt  # only a program that records pays for this import
 
-    for adapter in _ADAPTERS:
-        wrapt.register_post_import_hook(functools.partial(_install, adapter), adapter.MODULE)
-
-
-@functools.cache
-def _install(adapter: ModuleType, module: ModuleType) -> None:
-    with Guard(f"instrument {adapter.MODULE}"):
-        adapter.install(module)
+    if key not in _watched:
+        _watched.add(key)
+        wrapt.register_post_import_hook(hook, module)

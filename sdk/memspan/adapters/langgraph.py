@@ -1,44 +1,23 @@
-"""LangGraph stores: every subclass of `BaseStore`, sync and async."""
+"""LangGraph: every subclass of `BaseStore`, sync and async; and each invocation as a turn."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta, timezone
-from types import ModuleType
 from typing import Any
 
 from memspan import conventions as names
-from memspan._guard import Guard
+from memspan._matching.messages import Prompt
 from memspan._record import Record
-from memspan.adapters._patching import Call, Method
+from memspan.adapters._adapter import Adapter, Target
+from memspan.adapters._calls import Call, Method
+from memspan.adapters._runs import Opening, Run
 from memspan.conventions import Kind, Role
 from memspan.times import utc_text
 
-MODULE = "langgraph.store.base"
-CLASSES = ("BaseStore",)
-
 _PROVIDER = "langgraph"
+_QUESTION_FIELDS = ("question", "input", "query", "user_input", "message")
 
 _Arguments = Mapping[str, Any]
-
-
-def install(module: ModuleType) -> None:
-    base = module.BaseStore
-
-    def observe_later_subclass(cls: type, /, **kwargs: Any) -> None:
-        super(base, cls).__init_subclass__(**kwargs)
-        with Guard("instrument a LangGraph store"):
-            _observe(cls)
-
-    base.__init_subclass__ = classmethod(observe_later_subclass)
-    _observe(base)
-
-
-def _observe(cls: type) -> None:
-    for method in _METHODS:
-        method.observe(cls)
-    subclass: type
-    for subclass in cls.__subclasses__():
-        _observe(subclass)
 
 
 def _put(call: Call, given: _Arguments, result: Any) -> None:
@@ -122,15 +101,67 @@ _SINGLE = {
     "get": (_get, ("namespace", "key")),
     "search": (_search, ("namespace_prefix",)),
 }
-_METHODS = [
-    *(
-        Method(_PROVIDER, prefix + name, _single(translate), needs=needs)
+_METHODS = {
+    **{
+        prefix + name: Method(_single(translate), needs=needs)
         for name, (translate, needs) in _SINGLE.items()
         for prefix in ("", "a")
-    ),
-    Method(_PROVIDER, "batch", _batch, needs=["ops"], iterable="ops"),
-    Method(_PROVIDER, "abatch", _batch, needs=["ops"], iterable="ops", ignore=_is_batching_task),
-]
+    },
+    "batch": Method(_batch, needs=["ops"], iterable="ops"),
+    "abatch": Method(_batch, needs=["ops"], iterable="ops", ignore=_is_batching_task),
+}
+
+
+def _opening(given: _Arguments) -> Opening:
+    state, config = given.get("input"), given.get("config") or {}
+    holders = (config.get("configurable"), given.get("context"), config.get("metadata"), state)
+
+    def first(*fields: str) -> object:
+        values = (_get_field(holder, name) for name in fields for holder in holders)
+        return next((value for value in values if value is not None), None)
+
+    texts = (state, *(_get_field(state, name) for name in _QUESTION_FIELDS))
+    question = _last_message(state, "user") or next((t for t in texts if isinstance(t, str)), None)
+    return Opening(question, first("thread_id"), first("user_id"))
+
+
+def _answer(chunk: Any) -> str | None:
+    """From a chunk that is the whole state, or one node's update to it."""
+    if isinstance(chunk, tuple):  # the stream mode comes first
+        chunk = chunk[-1]
+    elif isinstance(chunk, Mapping) and chunk.get("type") == "values":
+        chunk = chunk.get("data")
+    if isinstance(chunk, Mapping) and len(chunk) == 1 and "messages" not in chunk:
+        (chunk,) = chunk.values()
+    return _last_message(chunk, "assistant")
+
+
+def _last_message(state: Any, role: str) -> str | None:
+    messages = _get_field(state, "messages")
+    listed = messages if isinstance(messages, list) else [messages] if messages else []
+    prompt = Prompt(listed[-1:])
+    usable = prompt.complete and not prompt.calls
+    return next((m.text for m in prompt.messages if usable and m.role == role), None)
+
+
+def _get_field(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+
+_RUN = Run("a LangGraph invocation", _opening, _answer)
+
+ADAPTER = Adapter(
+    _PROVIDER,
+    [
+        Target("langgraph.store.base", "BaseStore", _METHODS, subclasses=True),
+        # `invoke` and the event streams all go through these.
+        Target("langgraph.pregel.main", "Pregel", {"stream": _RUN, "astream": _RUN}),
+    ],
+    package="langgraph",
+    versions=("1", "2"),
+    sees="puts, gets, searches with scores and deletes of every store; each invocation as a turn",
+    misses="whose a namespace is, whether a deleted key existed, and checkpoints",
+)
 
 
 def _record(namespace: Any, key: Any, value: Any = None) -> Record:

@@ -2,20 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta, timezone
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from memspan import conventions as names
 from memspan._draft import Draft
-from memspan._guard import Guard
 from memspan._matching.messages import Prompt
 from memspan._record import Record
-from memspan.adapters._patching import Call, Method, replace, running_call, unobserved
+from memspan.adapters._adapter import Adapter, Target
+from memspan.adapters._calls import Call, Listener, Method, Unexpected
 from memspan.conventions import Kind, Role
 from memspan.times import utc_text
-
-MODULE = "mem0.memory.main"
-CLASSES = ("Memory", "AsyncMemory")
 
 _PROVIDER = "mem0"
 _SCOPES = {"user_id": "user", "agent_id": "agent", "run_id": "session"}
@@ -27,41 +23,28 @@ class _HistoryRow(NamedTuple):
     old_text: str | None
 
 
-def install(module: ModuleType) -> None:
-    for name, translate in _METHODS.items():
-        for class_name in CLASSES:
-            Method(_PROVIDER, name, translate).observe(getattr(module, class_name))
-    _listen_to_history(module.SQLiteManager)
-
-
-def _listen_to_history(manager: type) -> None:
+def _hear_history(call: Call, row: dict[str, Any], result: None) -> None:
     """Only mem0's history log tells what an update replaced and what `delete_all` removed."""
-    original = unobserved(manager, "add_history")
-    if original is None:
-        return
+    call.notes.append(_HistoryRow(str(row["memory_id"]), row["old_memory"]))
 
-    def add_history(*args: Any, **kwargs: Any) -> Any:
-        if call := running_call():
-            with Guard("read mem0's history"):
-                row = {
-                    **dict(zip(("self", "memory_id", "old_memory"), args, strict=False)),
-                    **kwargs,
-                }
-                call.notes.append(_HistoryRow(str(row["memory_id"]), row["old_memory"]))
-        return original(*args, **kwargs)
 
-    replace(manager, "add_history", add_history)
+def _name_asker(call: Call, ids: Any) -> None:
+    owner, scope = _owner(ids)
+    call.user = owner if scope == "user" else None
+    run = ids.get("run_id") if isinstance(ids, Mapping) else None
+    call.session = run if isinstance(run, str) and run != "*" else None
 
 
 def _add(call: Call) -> None:
-    given = call.arguments
+    given, results = call.arguments, _results(call)
+    _name_asker(call, given)
     with call.draft(Kind.STORE) as draft:
         draft.set(names.OPERATION_NAME, names.UPSERT_MEMORY)
         draft.set(names.OWNER, _owner(given)[0])
         # Kept because an add that fails or extracts nothing leaves no other trace of the fact.
         messages = Prompt(given["messages"]).messages
         draft.set_text(names.INPUT, "\n".join(message.text for message in messages))
-        for item in _results(call, draft):
+        for item in results:
             record = _record({**given, **item})
             if given.get("memory_type") == "procedural_memory" and given.get("agent_id"):
                 record.tier = "procedural"
@@ -69,10 +52,12 @@ def _add(call: Call) -> None:
 
 
 def _search(call: Call) -> None:
+    results = _results(call)
+    _name_asker(call, call.arguments.get("filters"))
     with call.draft(Kind.RETRIEVE) as draft:
         draft.set_text(names.QUERY, call.arguments.get("query"))
         draft.set(names.OWNER, _owner(call.arguments.get("filters"))[0])
-        for rank, item in enumerate(_results(call, draft), 1):
+        for rank, item in enumerate(results, 1):
             _describe_hit(draft, item, rank)
 
 
@@ -124,25 +109,38 @@ def _reset(call: Call) -> None:
 
 
 _METHODS = {
-    "add": _add,
-    "search": _search,
-    "get_all": _search,
-    "get": _get,
-    "update": _update,
-    "delete": _delete,
-    "delete_all": _delete,
-    "reset": _reset,
+    "__init__": Method(),  # it sets up its vector store
+    "add": Method(_add),
+    "search": Method(_search),
+    "get_all": Method(_search),
+    "get": Method(_get),
+    "update": Method(_update),
+    "delete": Method(_delete),
+    "delete_all": Method(_delete),
+    "reset": Method(_reset),
 }
 
+ADAPTER = Adapter(
+    _PROVIDER,
+    [
+        Target("mem0.memory.main", "Memory", _METHODS),
+        Target("mem0.memory.main", "AsyncMemory", _METHODS),
+        Target("mem0.memory.storage", "SQLiteManager", {"add_history": Listener(_hear_history)}),
+    ],
+    package="mem0ai",
+    versions=("2", "3"),
+    sees="adds, searches with scores, updates with the old text, deletes, owners and expiry",
+    misses="which memory a correction replaces, and what reset() removed",
+)
 
-def _results(call: Call, draft: Draft) -> list[Mapping[str, Any]]:
+
+def _results(call: Call) -> list[Mapping[str, Any]]:
     if call.error is not None:
         return []
     results = call.result.get("results") if isinstance(call.result, Mapping) else None
     if isinstance(results, list) and all(isinstance(item, Mapping) for item in results):
         return results
-    draft.gap('mem0 returned something other than {"results": [...]}')
-    return []
+    raise Unexpected('it returned something other than {"results": [...]}')
 
 
 def _record(item: Mapping[str, Any]) -> Record:

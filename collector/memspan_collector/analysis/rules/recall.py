@@ -27,7 +27,8 @@ _FROM_THE_USER = 0.5
     "Retry the search, or tell the user and the model that memory was unavailable.",
 )
 def recall_failed(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
-    answers = scene.of_kind(Kind.ANSWER) or ([] if scene.error else scene.of_kind(Kind.PROMPT))
+    replies = [op for op in scene.of_kind(Kind.ANSWER) if not op.failed]
+    answers = replies or ([] if scene.error else scene.of_kind(Kind.PROMPT))
     if not answers or not scene.whole:
         return
     cutoff = (scene.of_kind(Kind.PROMPT) or answers)[-1].position

@@ -62,6 +62,14 @@ CREATE TABLE turns (
 CREATE INDEX turns_by_time ON turns (started);
 CREATE INDEX turns_by_session ON turns (session, started);
 
+-- Spans that were sent outside any turn, and that an inferred turn lists as its own.
+CREATE TABLE claims (
+    span BLOB PRIMARY KEY,
+    turn TEXT NOT NULL,
+    session TEXT,
+    user TEXT
+) WITHOUT ROWID;
+
 CREATE TABLE processes (
     id TEXT NOT NULL,  -- empty for spans that are not numbered
     service TEXT NOT NULL,

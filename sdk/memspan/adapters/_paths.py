@@ -1,0 +1,54 @@
+"""Follows a mapping's dotted paths through a call's arguments and result."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+
+class Missing(Exception):
+    """A step of a path leads nowhere. The message holds none of the user's text."""
+
+
+def root(path: str) -> str:
+    return path.partition(".")[0]
+
+
+def follow(path: str, roots: Mapping[str, Any]) -> Any:
+    """Each step is a key, an attribute or an index. JSON text is read as what it encodes."""
+    first, *steps = path.split(".")
+    if first not in roots:
+        raise Missing(f"{first} was not passed")
+    value = roots[first]
+    for step in steps:
+        if value is None:
+            return None
+        value = _step(decoded(value), step)
+    return value
+
+
+def decoded(value: Any) -> Any:
+    if isinstance(value, str | bytes) and value.lstrip()[:1] in ("{", "[", b"{", b"["):
+        try:
+            return orjson.loads(value)
+        except orjson.JSONDecodeError:
+            pass
+    return value
+
+
+def _step(value: Any, step: str) -> Any:
+    is_text = isinstance(value, str | bytes)
+    try:
+        if isinstance(value, Mapping):
+            if step in value:  # asked first, because reading a defaultdict would change it
+                return value[step]
+        elif not is_text and step.lstrip("-").isdigit():
+            if not isinstance(value, Iterator):
+                return value[int(step)]
+        elif not is_text and hasattr(value, step):
+            return getattr(value, step)
+        elif isinstance(value, Sequence) and hasattr(value, "keys"):  # a database row
+            return value[step]  # type: ignore[call-overload]
+    except (IndexError, KeyError, TypeError):
+        pass
+    raise Missing(f"a {type(value).__name__} has no {step!r}")

@@ -1,0 +1,62 @@
+"""Makes a turn of an agent framework's run, where the program has declared none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from memspan import _context
+from memspan._guard import Guard
+from memspan._stepping import in_turns
+from memspan._turn import Turn
+from memspan.adapters import _calls
+from memspan.adapters._patching import Function, Site
+
+
+class Opening(NamedTuple):
+    """What a run's arguments say of the turn. A missing question is taken from its first prompt."""
+
+    question: object = None
+    session: object = None
+    user: object = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """A function, coroutine or generator, or a method that returns one of those."""
+
+    what: str
+    """What the turn is inferred from, as in "a LangGraph invocation"."""
+    opening: Callable[[dict[str, Any]], Opening]
+    """Given the arguments by name, `self` among them."""
+    answer: Callable[[Any], str | None] = lambda result: None
+    """Given the result, or each item yielded. The last text counts, else the model's last reply."""
+
+    def replacement(self, original: Function, site: Site) -> Function:
+        def new_turn(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Turn | None:
+            if not site.is_recorded(args) or _calls.inside.get() is not None:
+                return None
+            opening = Opening()
+            with Guard(f"read the arguments of {self.what}"):
+                outer = _context.current()
+                # A task that an earlier run started still lists that run's turn.
+                if outer is not None and (outer._is_open or outer._inferred is None):
+                    return None
+                opening = self.opening(site.arguments(args, kwargs) or {})
+            return Turn(*opening, inferred=self.what)
+
+        return in_turns(original, new_turn, lambda: _LastAnswer(self))
+
+
+class _LastAnswer:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._text: str | None = None
+
+    def keep(self, item: object) -> None:
+        with Guard(f"read the result of {self._run.what}"):
+            self._text = self._run.answer(item) or self._text
+
+    def text(self) -> str | None:
+        return self._text
