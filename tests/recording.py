@@ -9,6 +9,7 @@ from pathlib import Path
 
 from typer.testing import CliRunner
 
+from memspan_collector import Project
 from memspan_collector.cli.app import app
 from memspan_collector.ingest import otlp_json
 
@@ -50,6 +51,9 @@ class Recording:
 
     def changes(self, id_):
         return [event["change"] for event in self.memory(id_)["history"]]
+
+    def project(self):
+        return Project(self.path)
 
     def doctor(self):
         return self.json("doctor")
