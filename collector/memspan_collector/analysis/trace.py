@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import Any
 
 from memspan.conventions import Kind, Presence
 from memspan_collector import prose
+from memspan_collector.analysis import queued
 from memspan_collector.analysis.diagnosis import Diagnosis, Stage
 from memspan_collector.analysis.expectation import Expectation
 from memspan_collector.analysis.inquiry import Inquiry
@@ -29,16 +31,45 @@ class Trace:
     def follow(self, memory: Memory, holding: Collection[Version]) -> Diagnosis:
         """`holding` are its versions that hold the expected fact, oldest first."""
         fact = self._facts.get(memory.id)
+        if fact is None and queued.is_placeholder(memory) and (ended := self._outcome(memory)):
+            return ended
         if fact is not None and (fact.version is None or fact.version in holding):
             return self._in_the_turn(fact)
         stage, message = self._before_the_turn(memory, list(holding), fact)
         return Diagnosis(stage, message, [memory.id])
 
+    def _outcome(self, placeholder: Memory) -> Diagnosis | None:
+        """Queued words are no memory yet. Where one was made of them, that is the answer."""
+        if self._expected is None:
+            return None
+        if made := self._extracted.get(placeholder.state.owner):
+            return made
+        if self._expected.fit(" ".join(queued.statements(placeholder.state.content))):
+            return None
+        message = f"No recorded memory holds {prose.quote(self._expected.text)}."
+        return Diagnosis(Stage.NEVER_STORED, f"{message} It was only asked: {placeholder.named()}.")
+
+    @cached_property
+    def _extracted(self) -> dict[str | None, Diagnosis]:
+        """For each owner, how far the memory that best holds the expected fact got."""
+        assert self._expected is not None
+        leads = []
+        for memory in self._history.memories.values():
+            if queued.is_placeholder(memory) or self.is_anothers(memory):
+                continue
+            fits = {version: self._expected.fit(version.content) for version in memory.versions}
+            if any(fits.values()):
+                diagnosis = self.follow(memory, [version for version, fit in fits.items() if fit])
+                leads.append((max(fits.values()), memory.state.owner, diagnosis))
+        leads.sort(key=lambda lead: (lead[0], list(Stage).index(lead[2].stage)))
+        return {owner: diagnosis for _, owner, diagnosis in leads}
+
     def _in_the_turn(self, fact: Fact) -> Diagnosis:
         use = fact.use
         if use.loaded and (use.presence is not Presence.PARTIAL or self._survived_the_cut(fact)):
             return self._loaded(fact)
-        got = f"{fact.name} was retrieved" + (f" at rank {use.hit.rank}" if use.hit else "")
+        rank = use.hit and use.hit.rank
+        got = f"{fact.name} was retrieved" + (f" at rank {rank}" if rank else "")
         instead = prose.listing([other.name for other in self._scene.loaded])
         instead = f" The prompt had {instead}." if instead else ""
         if use.loaded:
@@ -127,12 +158,15 @@ class Trace:
             state = State(owner=state.owner, scope=state.scope, store=state.store)
         elif not memory.events:
             return Stage.UNKNOWN, f"Other operations name {memory.id}, but none describes it."
-        if state.pending:
+        write = state.version.operation if state.pending and state.version else None
+        in_queue = write if write is not None and queued.is_queued(write) else None
+        if state.pending and in_queue is None:
             if memory.state.pending:
                 return Stage.WRITE_FAILED, f"{name} was accepted as pending, and never confirmed."
             return Stage.STORED_LATER, f"{name} was still pending when this turn looked."
         if elsewhere := self._elsewhere(memory, state):
-            return Stage.OTHER_SCOPE, f"{name} is stored, but {elsewhere}."
+            held = "was queued" if in_queue else "is stored"
+            return Stage.OTHER_SCOPE, f"{name} {held}, but {elsewhere}."
         if is_retired(status := state.status_at(moment.ended)):
             return Stage.RETIRED, f"{name} was no longer in use: {self._retirement(state, status)}."
         if stale is not None:
@@ -140,7 +174,41 @@ class Trace:
                 Stage.NOT_RETRIEVED,
                 f"The search returned {stale.name}, an old version of {name}.",
             )
+        if wipe := self._wipe_since(memory, state):
+            return Stage.RETIRED, (
+                f"{name} went when {wipe.method or 'a deletion'} removed every memory of "
+                f"{wipe.owner}, at {prose.local_time(wipe.ended)}."
+            )
+        if in_queue is not None:
+            return Stage.UNKNOWN, (
+                f"{name} was queued {queued.wait(in_queue, moment)} before this turn looked, and "
+                f"{in_queue.provider or 'the provider'} has not said what it made of it. It may "
+                "have been waiting still, left out or reworded by extraction, or missed by the "
+                "search."
+            )
         return self._not_retrieved(name)
+
+    def _wipe_since(self, memory: Memory, state: State) -> Operation | None:
+        """A deletion of all that its owner had, naming no memory, since it was last seen."""
+        if state.version is None or state.owner is None:
+            return None
+        write = state.version.operation
+        uses = (fact.use for _, fact in self._inquiry.appearances.get(memory.id, ()))
+        last_seen = max([write.position, *(op.position for use in uses for op, _ in use.hits)])
+        return next(
+            (
+                wipe
+                for wipe in self._wipes
+                if (wipe.owner, wipe.provider) == (state.owner, write.provider)
+                and last_seen < wipe.position < self._moment.position
+            ),
+            None,
+        )
+
+    @cached_property
+    def _wipes(self) -> list[Operation]:
+        deletions = (op for op in self._history.operations if op.kind is Kind.FORGET)
+        return [op for op in deletions if op.gaps and not op.mentions and not op.failed]
 
     def _not_retrieved(self, name: str) -> tuple[Stage, str]:
         if not self._scene.whole:

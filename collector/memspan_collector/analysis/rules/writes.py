@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from memspan.conventions import Kind, Role
 from memspan_collector import prose
-from memspan_collector.analysis import words
+from memspan_collector.analysis import queued, words
 from memspan_collector.analysis.corrections import conflicting_slot, same_text
 from memspan_collector.analysis.inquiry import WRITES, Inquiry
 from memspan_collector.analysis.memory import Change, Event, Memory
@@ -52,11 +52,14 @@ def lost_write(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
             op.ended, op.ended + _RETRY_WINDOW
         ):
             continue
+        if queued.is_queued(op):
+            continue  # no hit will ever name it, so only a fruitless search can speak against it
         named: list[Mention | None] = [*(op.having(Role.WRITTEN) or op.having(Role.SUBJECT))]
         for written in named or [None]:
             if not _made_good(op, written, inquiry):
                 failed[written.id if written else op.input] = _unwritten(op, written, inquiry)
     yield from failed.values()
+    yield from _queued_in_vain(scene, inquiry)
     for event in scene.events:
         memory = scene.history.memory(event.memory)
         if event.change is Change.OLD_VERSION_RETURNED and event.version:
@@ -77,6 +80,25 @@ def lost_write(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
                     clues.reported("the write returned the text it already had", event.operation),
                     clues.inferred("the new text says something that the record does not"),
                 ],
+            )
+
+
+def _queued_in_vain(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
+    for search in scene.of_kind(Kind.RETRIEVE):
+        if found := queued.asked_for_in_vain(search, inquiry):
+            write, statement = found
+            yield Sighting(
+                f"{prose.quote(statement)} was queued {queued.wait(write.operation, search)} "
+                f"before the search for {prose.quote(search.query)}, which found nothing. No "
+                f"search has ever returned a memory of {search.owner}.",
+                [write.memory],
+                [
+                    clues.reported("it was accepted", write.operation),
+                    clues.reported("the search found nothing", search),
+                    clues.inferred("the query asks about its words"),
+                ],
+                Severity.WARNING,
+                problem=repr((search.provider, search.owner)),
             )
 
 

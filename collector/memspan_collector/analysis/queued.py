@@ -1,0 +1,84 @@
+"""Writes that a service queued, to make memories of under ids that it does not tell."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from memspan.conventions import UPSERT_MEMORY, Kind, Role
+from memspan_collector import prose
+from memspan_collector.analysis import words
+from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.memory import Event, Memory
+from memspan_collector.model import Operation
+
+_SECOND = 1_000_000_000
+_TIME_TO_EXTRACT = 60 * _SECOND
+_WRITES_COMPARED = 50
+# With more than this share of its words in a statement, a question asks about it.
+_ASKS_ABOUT = 0.5
+_OF_ONESELF = re.compile(r"\b(?:i|my|we|our)\b", re.I)
+_QUESTION_WORDS = re.compile(r"\b(?:where|when|why|how)\b", re.I)
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
+
+_owners_with_memories: WeakKeyDictionary[Inquiry, set[str | None]] = WeakKeyDictionary()
+
+
+def is_queued(op: Operation) -> bool:
+    """Whether it is a pending write of raw material, and not of one known memory."""
+    if not op.pending or op.failed:
+        return False
+    written = op.having(Role.WRITTEN)
+    is_transcript = op.name == UPSERT_MEMORY and all(m.tier == "episodic" for m in written)
+    return op.input is not None or not written or is_transcript
+
+
+def is_placeholder(memory: Memory) -> bool:
+    """Whether it only stands for words that were queued."""
+    state = memory.state
+    return state.pending and state.version is not None and is_queued(state.version.operation)
+
+
+def statements(content: Any) -> list[str]:
+    return [sentence for sentence in words.sentences(content) if not sentence.endswith("?")]
+
+
+def wait(write: Operation, search: Operation) -> str:
+    seconds = (search.started - write.ended) // _SECOND
+    spans = (prose.count(seconds // size, unit) for unit, size in _UNITS if seconds >= size)
+    return next(spans, "under a second")
+
+
+def asked_for_in_vain(search: Operation, inquiry: Inquiry) -> tuple[Event, str] | None:
+    """An earlier queued statement that this search asks about, if its owner never got a memory."""
+    if search.failed or search.mentions or not (search.query or "").strip().endswith("?"):
+        return None
+    if search.owner is None or search.owner in _served_owners(inquiry):
+        return None
+    writes = inquiry.writes_by_user.get(search.user, [])
+    end = bisect_left(writes, search.started - _TIME_TO_EXTRACT, key=lambda w: w.operation.ended)
+    asked = words.claim(_QUESTION_WORDS.sub("", search.query or ""))
+    for write in reversed(writes[max(end - _WRITES_COMPARED, 0) : end]):
+        op = write.operation
+        if not is_queued(op) or (op.provider, write.after.owner) != (search.provider, search.owner):
+            continue
+        for statement in filter(_OF_ONESELF.search, statements(write.after.content)):
+            if words.share(asked, words.claim(statement)) > _ASKS_ABOUT:
+                lost_spans = inquiry.history.lost_between(op.ended, search.ended)
+                return None if lost_spans else (write, statement)
+    return None
+
+
+def _served_owners(inquiry: Inquiry) -> set[str | None]:
+    """Those whom a search found something for, or whose memories may have been deleted."""
+    if inquiry not in _owners_with_memories:
+        owners: set[str | None] = set()
+        for op in inquiry.history.operations:
+            hits = op.having(Role.HIT)
+            owners.update(hit.owner for hit in hits)
+            if hits or op.kind is Kind.FORGET:
+                owners.add(op.owner)
+        _owners_with_memories[inquiry] = owners
+    return _owners_with_memories[inquiry]
