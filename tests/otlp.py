@@ -14,6 +14,9 @@ from recording import MEMSPAN
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 EPOCH = 1_750_000_000 * 10**9
+OPERATION = "gen_ai.operation.name"
+TEA = {"id": "tea", "content": "Likes green tea"}
+CAT = {"id": "cat", "content": "Owns two cats named Miso and Pip"}
 
 
 def any_value(value):
@@ -55,6 +58,33 @@ def numbered(number, process="p", **place):
         "memspan.process": process,
         "memspan.sequence": number,
         "memspan.records": json.dumps([{"id": f"m{number}", "role": "written"}]),
+    }
+    return span(number, attributes, **place)
+
+
+def search(number, *hits, **place):
+    return span(number, {OPERATION: "search_memory", "gen_ai.memory.records": list(hits)}, **place)
+
+
+def said(role, text):
+    return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+
+
+def chat(number, prompt, reply="Noted.", **place):
+    attributes = {
+        OPERATION: "chat",
+        "gen_ai.input.messages": said("system", prompt),
+        "gen_ai.output.messages": said("assistant", reply),
+    }
+    return span(number, attributes, **place)
+
+
+def agent(number, question, user=None, **place):
+    attributes = {
+        OPERATION: "invoke_agent",
+        "gen_ai.conversation.id": "s1",
+        "gen_ai.input.messages": said("user", question),
+        "user.id": user,
     }
     return span(number, attributes, **place)
 

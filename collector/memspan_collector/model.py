@@ -30,6 +30,8 @@ class Mention:
     source: str | None = None
     key: str | None = None
     derived_from: list[str] | None = None
+    restates: str | None = None
+    """Inferred from a turn that is no longer there: the memory that this write only repeated."""
     importance: float | None = None
     expires_at: int | None = None
     written_at: int | None = None
@@ -59,7 +61,7 @@ class Relation(Word):
     DERIVED = "derived"
     SUMMARIZED = "summarized"
     RESTATED = "restated"
-    """Inferred from a turn. A write that is kept without its turn names it as evidence."""
+    """Never reported, only inferred."""
     SUPERSEDED = "superseded"
     EVIDENCE = "evidence"
     SUPPORTS = "supports"
@@ -191,14 +193,14 @@ class Operation:
         for mention in self.mentions:
             for parent in mention.derived_from or ():
                 yield Link(parent, Relation.DERIVED, mention.id)
+            if mention.restates is not None:
+                yield Link(mention.restates, Relation.RESTATED, mention.id)
         if self.kind is Kind.SUMMARIZE:
             yield from self._pairs(Role.SOURCE, Relation.SUMMARIZED, Role.WRITTEN)
         elif self.kind is Kind.SUPERSEDE:
             yield from self._pairs(Role.SUBJECT, Relation.SUPERSEDED, Role.WRITTEN, Role.SUCCESSOR)
         elif self.kind is Kind.TRANSITION:
             yield from self._pairs(Role.EVIDENCE, Relation.EVIDENCE, Role.SUBJECT)
-        elif self.kind in (Kind.STORE, Kind.UPDATE):
-            yield from self._pairs(Role.EVIDENCE, Relation.RESTATED, Role.WRITTEN)
         elif self.kind is Kind.LINK and self.relation is not None:
             yield from self._pairs(Role.SUBJECT, self.relation, Role.TARGET)
 

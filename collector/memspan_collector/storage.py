@@ -35,10 +35,8 @@ class Storage:
             self._explaining(advice),
             contextlib.closing(SqliteStore(self.database if has_data else None)) as store,
         ):
-            bookmarks = store.bookmarks()
-            if news := pruned.news(self.spool, bookmarks):
-                store.set_pruned(*news)
-            for batch in spool.new_batches(self.spool, bookmarks):
+            self._learn_of_pruning(store)
+            for batch in spool.new_batches(self.spool, store.bookmarks()):
                 store.add_from_file(batch.operations, batch.rejections, batch.start, batch.end)
             store.assemble(assembly.assemble)
             yield store
@@ -50,7 +48,12 @@ class Storage:
             if self.database.parent == self.folder:
                 datadir.prepare(self.folder)
             with contextlib.closing(SqliteStore(self.database, patience)) as store:
+                self._learn_of_pruning(store)
                 yield store
+
+    def _learn_of_pruning(self, store: SqliteStore) -> None:
+        if news := pruned.news(self.spool, store.bookmarks()):
+            store.set_pruned(*news)
 
     @contextlib.contextmanager
     def _explaining(self, advice: str = "") -> Iterator[None]:

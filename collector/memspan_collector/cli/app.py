@@ -8,9 +8,12 @@ from memspan_collector.cli import (
     collect,
     demo,
     doctor,
+    erase,
+    export,
     importing,
     memory,
     options,
+    prune,
     run,
     show,
     terminal,
@@ -38,6 +41,9 @@ app.command()(memory.memory)
 app.command()(doctor.doctor)
 app.command()(collect.collect)
 app.command("import")(importing.import_files)
+app.command()(export.export)
+app.command()(prune.prune)
+app.command()(erase.erase)
 
 
 def main() -> None:

@@ -51,7 +51,7 @@ OPERATION_FIELDS: dict[str, tuple[str, type]] = {
     "error_message": (names.ERROR_MESSAGE, str),
 }
 MENTION_FIELDS: dict[str, type] = {
-    **dict.fromkeys((*names.LABEL_FIELDS, "fingerprint"), str),
+    **dict.fromkeys((*names.LABEL_FIELDS, "fingerprint", "restates"), str),
     **dict.fromkeys(("never_expires", "trimmed", "masked", "selected"), bool),
     **dict.fromkeys(("importance", "score"), float),
     **dict.fromkeys(("rank", "message"), int),

@@ -1,10 +1,11 @@
 """The SQLite store. An instance belongs to one thread; any number may share a file."""
 
 import contextlib
+import json
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any, Literal
 
@@ -118,13 +119,13 @@ class SqliteStore:
         self._run("UPDATE foreign_traces SET stale = 0 WHERE id = ?", (trace,))
 
     def rewrite(self, changed: Iterable[Operation], removed: Iterable[Operation] = ()) -> None:
-        """Change and remove operations in one commit. No later copy of a span undoes a change."""
+        """Change and remove some of `spans()` in one commit. No later copy undoes a change."""
         with self._writer() as writer:
             for op in removed:
                 writer.remove(op)
             for op in changed:
-                if stored := writer.remove(op):
-                    writer.insert(replace(op, sequence=stored.sequence), SEALED)
+                if writer.remove(op):
+                    writer.insert(op, SEALED)
 
     def set_pruned(self, runs: Iterable[Pruned], read: Bookmark) -> None:
         """Spans with these numbers are not lost, and are turned away if they arrive again."""
@@ -134,11 +135,13 @@ class SqliteStore:
             self._run("UPDATE edition SET token = random()")
             self._bookmark(read)
 
-    def forget_rejections(self) -> None:
-        """Those of requests, and of spool files that are gone. The rest are found again."""
+    def forget_inputs(self, keep: Iterable[str]) -> None:
+        """Drop the rejections and bookmarks of all requests, and of all files but these."""
+        others = "WHERE file NOT IN (SELECT value FROM json_each(?))"
+        names = json.dumps(list(keep))
         with database.transaction(self._connection):
-            self._run("DELETE FROM rejections")
-            self._run("DELETE FROM bookmarks")
+            for table in ("rejections", "bookmarks"):
+                self._run(f"DELETE FROM {table} {others}", (names,))
 
     def compact(self) -> None:
         """Leave no byte of what was changed or removed in the store's files."""
@@ -241,8 +244,8 @@ class SqliteStore:
         )
 
 
-def _loads(json: str | None) -> Any:
-    return None if json is None else orjson.loads(json)
+def _loads(text: str | None) -> Any:
+    return None if text is None else orjson.loads(text)
 
 
 def _bounds(trace: bytes) -> tuple[bytes, bytes]:

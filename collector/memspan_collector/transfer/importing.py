@@ -80,6 +80,8 @@ def import_file(
     """
     report = ImportReport(name or os.fspath(path))
     arrivals: Counter[Arrival] = Counter()
+    with storage.open():
+        pass  # so that a span which is in the spool counts as already there
     for batch in _batches(path, report, progress):
         with storage.open_to_add() as store:
             arrivals += store.add(batch)

@@ -1,0 +1,52 @@
+from typing import Annotated
+
+import typer
+
+from memspan_collector import prose
+from memspan_collector.cli import consent, options, terminal
+from memspan_collector.errors import MemspanError
+from memspan_collector.retention.erasing import Erasing
+
+
+def erase(
+    context: typer.Context,
+    user: Annotated[
+        str | None, typer.Option(help="A user's whole id: their turns and their memories.")
+    ] = None,
+    memory: Annotated[str | None, typer.Option(help="A memory's id, or a unique prefix.")] = None,
+    yes: consent.Yes = False,
+    dry_run: consent.DryRun = False,
+    dir: options.Dir = None,
+    db: options.Db = None,
+    config: options.Config = None,
+) -> None:
+    """Remove a user's or a memory's text from the store, the spool and the outbox."""
+    if (user is None) == (memory is None) or not (user or memory):
+        raise MemspanError("Give either --user or --memory.")
+    project = options.location(context, dir, db, config).open()
+    plan = Erasing(project, user, memory)
+    eraser = plan.eraser
+    turns = prose.count(eraser.turns, "turn")
+    if user is None:
+        what = f"memory {plan.memory}, which {turns} touched"
+    else:
+        memories = prose.count(len(eraser.memories), "memory", "memories")
+        what = f"user {user}: {turns}, {memories}"
+    lines = prose.count(plan.lines, "line")
+    terminal.say(
+        terminal.fields(
+            ("Erase", f"the text of {what}"),
+            ("From", f"{prose.count(plan.spans, 'stored span')}, {lines} of spool and outbox"),
+            ("Keeps", "ids, times, scores, labels and fingerprints"),
+            ("", _staying("made from it, less any quotation", eraser.derived)),
+            ("", _staying("with the same words", eraser.twins)),
+        )
+    )
+    if consent.given(yes=yes, dry_run=dry_run):
+        plan.carry_out()
+        terminal.say("Erased. Your memory provider, and any backend you export to, are untouched.")
+
+
+def _staying(why: str, ids: set[str]) -> str | None:
+    memories = prose.count(len(ids), "other memory", "other memories")
+    return f"{memories} {why}: {prose.listing(sorted(ids))}" if ids else None

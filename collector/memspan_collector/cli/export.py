@@ -1,0 +1,65 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memspan_collector import prose
+from memspan_collector.cli import options, terminal
+from memspan_collector.errors import MemspanError
+from memspan_collector.transfer import encoding, exporting
+
+
+def export(
+    context: typer.Context,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A file; .gz compresses. Default: standard output."),
+    ] = None,
+    session: Annotated[
+        str | None, typer.Option(help="One conversation, with the history of its memories.")
+    ] = None,
+    content: Annotated[
+        bool | None,
+        typer.Option(
+            "--content/--no-content", help="Users' text. Default: yes, but not to --endpoint."
+        ),
+    ] = None,
+    endpoint: Annotated[str | None, typer.Option(help="Send to this OTLP/HTTP address.")] = None,
+    header: Annotated[
+        list[str] | None, typer.Option(help="NAME=VALUE, for --endpoint. May be repeated.")
+    ] = None,
+    dir: options.Dir = None,
+    db: options.Db = None,
+    config: options.Config = None,
+) -> None:
+    """Write the recording as OTLP JSON lines, or send it to an endpoint."""
+    if endpoint is not None and output is not None:
+        raise MemspanError("Give either --output or --endpoint.")
+    project = options.location(context, dir, db, config).open()
+    with_text = endpoint is None if content is None else content
+    operations = exporting.select(project, session, content=with_text)
+    if not operations:
+        raise MemspanError(f"Nothing is recorded in {project.folder}.")
+    lines = encoding.lines(operations)
+    what = f"{prose.count(len(operations), 'span')}, {'with' if with_text else 'without'} text"
+    if endpoint is not None:
+        from memspan_collector.transfer.sending import Endpoint
+
+        target = Endpoint(endpoint, dict(map(_header, header or ())))
+        delivery = target.send(lines)
+        terminal.say(f"Sent {what}, to {target.name}")
+        if delivery.rejected:
+            raise MemspanError(f"It rejected {delivery.rejected:,} of them: {delivery.cause}")
+    elif output is None or str(output) == "-":
+        sys.stdout.buffer.writelines(lines)
+    else:
+        exporting.write_file(output, lines)
+        terminal.say(f"Wrote {what}, to {output}")
+
+
+def _header(given: str) -> tuple[str, str]:
+    name, equals, value = given.partition("=")
+    if not equals or ":" in name:
+        raise MemspanError("--header takes NAME=VALUE, such as 'Authorization=Bearer TOKEN'.")
+    return name.strip(), value.strip()

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from memspan_collector import prose
+from memspan_collector.cli import consent, options, terminal
+from memspan_collector.cli.check import _time
+from memspan_collector.retention.pruning import Pruning
+
+
+def prune(
+    context: typer.Context,
+    before: Annotated[
+        str,
+        typer.Option(
+            "--before", "--older-than", help="An ISO 8601 date or time, or an age such as 30d."
+        ),
+    ],
+    yes: consent.Yes = False,
+    dry_run: consent.DryRun = False,
+    dir: options.Dir = None,
+    db: options.Db = None,
+    config: options.Config = None,
+) -> None:
+    """Remove old turns, but keep the history of the memories that still matter."""
+    project = options.location(context, dir, db, config).open()
+    cutoff = _time("--before", before)
+    assert cutoff is not None
+    plan = Pruning(project, cutoff)
+    when = f"{cutoff:%Y-%m-%d %H:%M:%S}"
+    if plan.is_empty:
+        terminal.say(f"{project.folder} has nothing to prune from before {when}.")
+        return
+    memories = prose.count(plan.memories, "memory", "memories")
+    terminal.say(
+        terminal.fields(
+            ("Prune", f"{project.folder}, before {when}"),
+            ("Removes", f"{prose.count(plan.turns, 'turn')}, {prose.count(plan.spans, 'span')}"),
+            ("", f"{memories} that nothing needs any more" if plan.memories else None),
+            ("Keeps", prose.count(plan.turns_left, "newer turn")),
+            ("", f"{prose.count(plan.spans_kept, 'old span')}, for status and lineage"),
+        )
+    )
+    if consent.given(yes=yes, dry_run=dry_run):
+        plan.carry_out()
+        terminal.say("Pruned.")

@@ -1,0 +1,1 @@
+"""Removing data on purpose: `prune` and `erase`."""

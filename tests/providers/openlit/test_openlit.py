@@ -1,0 +1,103 @@
+"""Real openlit, on real mem0, exporting to a real collector."""
+
+import textwrap
+
+from model_server import model_server
+from otlp import collector
+from recording import ROOT
+
+AGENT = """
+    import os
+    import openai
+    import openlit
+    from opentelemetry import trace
+    from offline_mem0 import open_memory
+
+    os.environ["MEM0_TELEMETRY"] = "False"
+    # With a price list of its own, openlit fetches none.
+    openlit.init(
+        otlp_endpoint=COLLECTOR, pricing_json=PRICES, disable_metrics=True, disable_events=True
+    )
+    model = openai.OpenAI(base_url=MODEL, api_key="unused")
+    start = trace.get_tracer("agent").start_as_current_span
+    attributes = {"gen_ai.operation.name": "invoke_agent", "user.id": "u1"}
+
+    def answer(memory, question):
+        hits = memory.search(query=question, filters={"user_id": "u1"})["results"]
+        messages = [
+            {"role": "system", "content": "Known: " + hits[0]["memory"]},
+            {"role": "user", "content": question},
+        ]
+        model.chat.completions.create(model="scripted", messages=messages)
+        return hits
+"""
+
+
+def run(folder, tmp_path, work):
+    (tmp_path / "prices.json").write_text("{}")
+    with model_server() as model, collector(folder) as running:
+        model.reply = lambda request: "Green tea."
+        settings = {
+            "COLLECTOR": running.url,
+            "MODEL": model.url,
+            "PRICES": f"{tmp_path}/prices.json",
+        }
+        source = "".join(f"{name} = {value!r}\n" for name, value in settings.items())
+        source += textwrap.dedent(AGENT) + textwrap.dedent(work)
+        done = folder.python(
+            source, env=folder.environment | {"PYTHONPATH": str(ROOT / "examples")}
+        )
+        assert done.returncode == 0, done.stderr
+
+
+def test_a_turn_is_replayed_from_openlit_alone(folder, tmp_path):
+    run(
+        folder,
+        tmp_path,
+        """
+        with open_memory() as memory:
+            memory.add("Likes green tea in the morning", user_id="u1", infer=False)
+            memory.add("Drinks no coffee in the morning", user_id="u1", infer=False)
+            with start("agent", attributes=attributes):
+                hits = answer(memory, "Which green tea in the morning?")
+            memory.delete(memory_id=hits[1]["id"])
+        """,
+    )
+    turns = folder.turns()
+    assert len(turns) == 4
+    assert (turns[2]["input"], turns[2]["output"]) == (
+        "Which green tea in the morning?",
+        "Green tea.",
+    )
+    rows = [
+        (r["content"], r["loaded"], r["status_now"]) for r in folder.rows(turns[2]["id"]).values()
+    ]
+    assert rows == [
+        ("Likes green tea in the morning", True, None),
+        ("Drinks no coffee in the morning", False, "forgotten"),
+    ]
+    assert folder.json("check") == []
+    health = folder.doctor()
+    assert (health["lost_spans"], health["rejected"]) == (0, 0)
+    assert list(health["gaps"].values()) == [2]  # openlit does not record what an add stored
+
+
+def test_beside_memspan_it_adds_no_twins(folder, tmp_path):
+    run(
+        folder,
+        tmp_path,
+        """
+        import memspan
+        memspan.init()
+        with open_memory() as memory:
+            with memspan.turn("I like green tea", user="u1"):
+                memory.add("Likes green tea in the morning", user_id="u1", infer=False)
+            with memspan.turn("Tea?", user="u1"):
+                answer(memory, "Which green tea?")
+            with start("agent", attributes=attributes), memspan.turn("Again?", user="u1"):
+                answer(memory, "Which green tea, again?")
+        """,
+    )
+    turns = folder.turns()
+    assert [turn["input"] for turn in turns] == ["I like green tea", "Tea?", "Again?"]
+    assert [len(folder.show(turn["id"])["searches"]) for turn in turns] == [0, 1, 1]
