@@ -29,6 +29,8 @@ def prune(
     plan = Pruning(project, cutoff)
     when = f"{cutoff:%Y-%m-%d %H:%M:%S}"
     if plan.is_empty:
+        if yes and not dry_run:
+            plan.compact()  # an earlier run may have been stopped just before this
         terminal.say(f"{project.folder} has nothing to prune from before {when}.")
         return
     memories = prose.count(plan.memories, "memory", "memories")

@@ -76,6 +76,10 @@ class Pruning:
         with self._storage.open() as store:
             store.rewrite(self._changed, self._removed)
             store.forget_inputs(keep=os.listdir(spool))
+        self.compact()
+
+    def compact(self) -> None:
+        with self._storage.open() as store:
             store.compact()
 
     def _runs(self) -> Iterator[Pruned]:
