@@ -223,6 +223,16 @@ def test_why_follows_the_memory_that_a_queued_add_became(recording, mem0, platfo
     assert all(answer["memories"] == [id_] for answer in answers)
 
 
+def test_a_fact_that_is_said_again_after_its_deletion_is_queued(recording, mem0, platform):
+    chat(mem0, "I live in Oakland.")
+    id_ = platform.extract("Lives in Oakland")
+    chat(mem0, "Where do I live?")
+    mem0.delete(id_)
+    assert why(recording, chat(mem0, "Where do I live?"), "Oakland")["stage"] == "retired"
+    chat(mem0, "I do live in Oakland.")
+    assert why(recording, chat(mem0, "Where do I live?"), "Oakland")["stage"] == "unknown"
+
+
 def test_a_queued_question_is_not_taken_for_the_fact(recording, mem0):
     chat(mem0, "Is Oakland far?")
     assert why(recording, chat(mem0, "Where do I live?"), "Oakland")["stage"] == "never_stored"

@@ -42,16 +42,20 @@ class Trace:
         """Queued words are no memory yet. Where one was made of them, that is the answer."""
         if self._expected is None:
             return None
-        if made := self._extracted.get(placeholder.state.owner):
-            return made
+        owner, sent = placeholder.state.owner, placeholder.versions[-1].operation
+        for memory, diagnosis in self._extracted:
+            if is_retired(memory.status_during(sent)):
+                continue  # the words were said anew
+            if memory.state.owner == owner if owner else not self._strangers(memory):
+                return diagnosis
         if self._expected.fit(" ".join(queued.statements(placeholder.state.content))):
             return None
         message = f"No recorded memory holds {prose.quote(self._expected.text)}."
         return Diagnosis(Stage.NEVER_STORED, f"{message} It was only asked: {placeholder.named()}.")
 
     @cached_property
-    def _extracted(self) -> dict[str | None, Diagnosis]:
-        """For each owner, how far the memory that best holds the expected fact got."""
+    def _extracted(self) -> list[tuple[Memory, Diagnosis]]:
+        """The memories that hold the expected fact, best first, and how far each got."""
         assert self._expected is not None
         leads = []
         for memory in self._history.memories.values():
@@ -60,9 +64,9 @@ class Trace:
             fits = {version: self._expected.fit(version.content) for version in memory.versions}
             if any(fits.values()):
                 diagnosis = self.follow(memory, [version for version, fit in fits.items() if fit])
-                leads.append((max(fits.values()), memory.state.owner, diagnosis))
-        leads.sort(key=lambda lead: (lead[0], list(Stage).index(lead[2].stage)))
-        return {owner: diagnosis for _, owner, diagnosis in leads}
+                leads.append((max(fits.values()), memory, diagnosis))
+        leads.sort(key=lambda lead: (lead[0], list(Stage).index(lead[2].stage)), reverse=True)
+        return [lead[1:] for lead in leads]
 
     def _in_the_turn(self, fact: Fact) -> Diagnosis:
         use = fact.use
@@ -183,8 +187,7 @@ class Trace:
             return Stage.UNKNOWN, (
                 f"{name} was queued {queued.wait(in_queue, moment)} before this turn looked, and "
                 f"{in_queue.provider or 'the provider'} has not said what it made of it. It may "
-                "have been waiting still, left out or reworded by extraction, or missed by the "
-                "search."
+                "have been still waiting, left out, reworded, or missed by a search."
             )
         return self._not_retrieved(name)
 
@@ -248,6 +251,8 @@ class Trace:
                 return f"its owner is {state.owner}, and the search asked for {others}"
             if state.owner not in asked and self.is_anothers(memory):
                 return f"it belongs to {state.owner}, and this is a turn of {self._scene.user}"
+        if _is_of_one_conversation(memory) and (strangers := self._strangers(memory)):
+            return f"it is from a conversation with {prose.listing(strangers)}"
         # A search that names a namespace sees only the ids under it.
         spaces = [
             s.store for s in self._searches if s.store and s.provider == state.store != s.store
@@ -263,7 +268,22 @@ class Trace:
             return False
         if state.owner == user or state.is_for_everyone:
             return False
+        if _is_of_one_conversation(memory) and self._strangers(memory):
+            return True
         return bool(memory.writers) or state.owner in self._inquiry.users
+
+    def _strangers(self, memory: Memory) -> list[str]:
+        """The users in whose turns it was written or seen, unless this turn's is one of them."""
+        users = {scene.user for scene, _ in self._inquiry.appearances.get(memory.id, ())}
+        users.update(memory.writers)
+        if self._scene.user is None or self._scene.user in users:
+            return []
+        return sorted(filter(None, users))
+
+
+def _is_of_one_conversation(memory: Memory) -> bool:
+    state = memory.state
+    return state.owner is None and (state.scope == "session" or queued.is_placeholder(memory))
 
 
 def failed_write(content: Any, op: Operation, id_: str | None = None) -> str:
