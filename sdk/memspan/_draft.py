@@ -22,9 +22,7 @@ from memspan.conventions import Kind, Role
 from memspan.times import utc_text
 
 if TYPE_CHECKING:
-    from opentelemetry.trace import Span
-
-    from memspan._recorder import Recorder
+    from memspan._recorder import OpenSpan, Recorder
     from memspan._turn import Turn
 
 MAX_RECORDS = 10_000
@@ -46,7 +44,7 @@ class Draft:
         error: Error = None,
         *,
         started: int | None = None,
-        span: Span | None = None,
+        span: OpenSpan | None = None,
     ) -> None:
         self._recorder = recorder
         self._turn = turn
@@ -297,7 +295,8 @@ class Draft:
         self._recorder.finish(span, attributes)
         if turn is not None:
             turn._spans_sent.append(None)
-        elif (context := span.get_span_context()).is_valid:
+        else:
+            context = span.span.get_span_context()
             self._stray.span = f"{context.trace_id:032x}{context.span_id:016x}"
             self._stray.started = self._started or self._recorder.now()
             _strays.keep(self._stray)

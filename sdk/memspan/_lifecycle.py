@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import atexit
 import os
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from memspan import _active, _strays, datadir
-from memspan._guard import Guard
+from memspan._guard import Guard, warn_once
 from memspan.adapters import _exchange, _registry
+from memspan.export import destination
 
 if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
     from memspan._recorder import Recorder
+
+_DEFAULT_MB = {"MEMSPAN_MAX_SPOOL_MB": 1024, "MEMSPAN_MAX_OUTBOX_MB": 256}
 
 
 def init(
@@ -20,6 +26,15 @@ def init(
     service: str | None = None,
     capture_content: bool = True,
     instrument: bool = True,
+    endpoint: str | None = None,
+    protocol: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    tracer_provider: TracerProvider | None = None,
+    export_content: bool | None = None,
+    redact: Callable[[str], str] | None = None,
+    openinference: bool | None = None,
+    max_spool_mb: float | None = None,
+    max_outbox_mb: float | None = None,
 ) -> None:
     """Start recording. Calling it again replaces the settings.
 
@@ -28,24 +43,49 @@ def init(
         service: The spans' `service.name`; by default `$OTEL_SERVICE_NAME`.
         capture_content: False records ids, ranks, statuses and fingerprints, but no text.
         instrument: False records only the providers and model clients that are passed to `wrap`.
+        endpoint: Also send spans to this OTLP address; by default `$OTEL_EXPORTER_OTLP_ENDPOINT`.
+        protocol: `http/protobuf` or `grpc`; by default `$OTEL_EXPORTER_OTLP_PROTOCOL`.
+        headers: For the endpoint; by default `$OTEL_EXPORTER_OTLP_HEADERS`.
+        tracer_provider: Also put each span on this provider, inside the host's own traces.
+        export_content: Whether text may leave the machine; by default only if
+            `$MEMSPAN_EXPORT_CONTENT` or OpenTelemetry's GenAI capture setting says so.
+        redact: Rewrites each text before it is exported. The local recording keeps the original.
+        openinference: Add the attributes by which Phoenix shows retrievals as documents.
+        max_spool_mb: Past this size, the oldest spans of the spool are removed.
+        max_outbox_mb: The same for spans that wait for the endpoint.
     """
+    if destination.is_disabled():
+        shutdown()
+        return
     with Guard("start recording"):
         # Imported here so that a program that never records does not load the OpenTelemetry SDK.
         from memspan._recorder import Recorder
+        from memspan.export._exporter import Options
 
-        recorder = Recorder(datadir.locate(dir), service, capture_content)
-        _replace_recorder(recorder)
+        export = Options(
+            *(endpoint, protocol, headers, tracer_provider, export_content, redact, openinference),
+            _bytes(max_outbox_mb, "MEMSPAN_MAX_OUTBOX_MB"),
+        )
+        max_spool = _bytes(max_spool_mb, "MEMSPAN_MAX_SPOOL_MB")
+        _replace_recorder(
+            Recorder(datadir.locate(dir), service, capture_content, max_spool, export)
+        )
         if instrument:
             _registry.instrument()
         else:
             _registry.uninstrument()
 
 
-def flush() -> None:
-    """Return once every finished span is in the spool.
+def flush(timeout: float = 30) -> bool:
+    """Send what waits for the endpoint now, and return whether all of it went.
 
-    Spans are written as they end, so there is never anything to wait for.
+    It gives up at the first failure, or after `timeout` seconds. The spool never needs flushing.
     """
+    if (recorder := _active.recorder) is None:
+        return True
+    with Guard("flush"):
+        return recorder.flush(timeout)
+    return False
 
 
 def shutdown() -> None:
@@ -60,7 +100,19 @@ def _replace_recorder(recorder: Recorder | None) -> None:
     _strays.clear()
     previous, _active.recorder = _active.recorder, recorder
     if previous is not None:
-        previous.close()
+        with Guard("stop recording"):
+            previous.close()
+
+
+def _bytes(megabytes: float | None, variable: str) -> int:
+    given = os.environ.get(variable) or _DEFAULT_MB[variable] if megabytes is None else megabytes
+    try:
+        if (size := int(float(given) * 2**20)) > 0:
+            return size
+    except (TypeError, ValueError, OverflowError):
+        pass
+    warn_once(f"{variable} must be a positive number, not {given!r}; using {_DEFAULT_MB[variable]}")
+    return _DEFAULT_MB[variable] * 2**20
 
 
 def _after_fork() -> None:

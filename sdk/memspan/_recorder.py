@@ -5,17 +5,25 @@ import random
 import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.sdk.trace import Span, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
+from memspan import _lines, datadir, shed
 from memspan import conventions as names
 from memspan._guard import logger
-from memspan._spool import Spool
+from memspan._segments import Cap, Segments
+from memspan.export._exporter import Exporter, Options
+
+
+class OpenSpan(NamedTuple):
+    span: trace.Span
+    twin: trace.Span | None
+    """Its copy on the host's tracer provider."""
 
 
 class _PrivateIds(IdGenerator):
@@ -35,25 +43,29 @@ class _PrivateIds(IdGenerator):
 
 
 class Recorder:
-    def __init__(self, folder: Path, service: str | None, capture_content: bool) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        service: str | None,
+        capture_content: bool,
+        max_spool_bytes: int,
+        export: Options,
+    ) -> None:
         self.folder = folder
         self.capture_content = capture_content
-        self._spool = Spool(folder)
+        spool = folder / datadir.SPOOL
+        self._spool = Segments(spool, Cap(spool, max_spool_bytes, shed.Cause.SPOOL_FULL))
         self._ids = _PrivateIds()
         provider = TracerProvider(
             sampler=ALWAYS_ON,
             resource=Resource.create({names.SERVICE: service} if service else {}),
             id_generator=self._ids,
-            # The host's OTEL_* limits would cut our JSON in half. Values are already bounded.
-            span_limits=SpanLimits(
-                max_span_attributes=SpanLimits.UNSET, max_span_attribute_length=SpanLimits.UNSET
-            ),
             shutdown_on_exit=False,
         )
-        provider.add_span_processor(self._spool)
         self._tracer = provider.get_tracer("memspan")
         self._last_end = 0
-        self.begin_process()
+        self._number_afresh()
+        self._exporter = Exporter(folder, export)
 
     def begin_process(self) -> None:
         """A forked child needs its own file, ids and numbers, and a lock that nobody holds.
@@ -63,6 +75,11 @@ class Recorder:
         """
         self._ids.reseed()
         self._spool.start_afresh()
+        self._number_afresh()
+        if self._exporter.delivery is not None:
+            self._exporter.delivery.begin_process()
+
+    def _number_afresh(self) -> None:
         self.process = os.urandom(8).hex()
         self._sequence = 0
         # Re-entrant, because a signal handler or finaliser may record in the middle of a write.
@@ -72,27 +89,47 @@ class Recorder:
         """Later than every finished span, so that times give the order even if the clock slips."""
         return max(time.time_ns(), self._last_end + 1)
 
-    def start(self, name: str, parent: trace.Span | None, started: int | None) -> trace.Span:
+    def start(self, name: str, parent: OpenSpan | None, started: int | None) -> OpenSpan:
         """Open a span under `parent`, or else under the host's current span."""
-        context = None if parent is None else trace.set_span_in_context(parent)
-        return self._tracer.start_span(name, context, start_time=started or self.now())
+        started = started or self.now()
+        context = None if parent is None else trace.set_span_in_context(parent.span)
+        return OpenSpan(
+            self._tracer.start_span(name, context, start_time=started),
+            self._exporter.start_twin(name, None if parent is None else parent.twin, started),
+        )
 
-    def finish(self, span: trace.Span, attributes: dict[str, Any]) -> None:
+    def finish(self, opened: OpenSpan, attributes: dict[str, Any]) -> None:
+        span, twin = opened
+        assert isinstance(span, Span)
+        # They are never set on the span, where the host's OTEL_* limits would cut JSON in half.
         attributes[names.SCHEMA] = names.SCHEMA_VERSION
         attributes[names.PROCESS] = self.process
         if names.ERROR_TYPE in attributes:
             span.set_status(trace.StatusCode.ERROR)
+        # Outside the lock, like the twin's end: both run the host's code.
+        outgoing = self._exporter.outgoing(attributes)
         with self._lock:
             self._sequence += 1
             attributes[names.SEQUENCE] = self._sequence
             self._last_end = ended = self.now()
-            span.set_attributes(attributes)
             span.end(ended)
+            self._spool.append(lambda: _lines.encode(span, attributes))
+            if outgoing is not None:
+                outgoing[names.SEQUENCE] = attributes[names.SEQUENCE]
+                self._exporter.queue(span, outgoing)
+        if twin is not None and outgoing is not None:
+            self._exporter.end_twin(twin, span, outgoing)
+
+    def flush(self, timeout: float) -> bool:
+        delivery = self._exporter.delivery
+        return delivery is None or delivery.flush(timeout)
 
     def close(self) -> None:
-        dropped = self._spool.dropped
-        if dropped:
+        delivery = self._exporter.delivery
+        if dropped := max(self._spool.dropped, 0 if delivery is None else delivery.dropped):
             # If the disk has recovered, this span's number shows readers the losses before it.
             span = self.start(f"memspan.{names.Kind.GAP}", None, None)
             self.finish(span, {names.KIND: names.Kind.GAP.value})
             logger.warning("memspan dropped %d spans: could not write to %s", dropped, self.folder)
+        if delivery is not None:
+            delivery.close()

@@ -170,7 +170,7 @@ def _name_of(reference: Any) -> str:
         reference = reference.get("id")
     elif not isinstance(reference, str):
         reference = getattr(reference, "id", reference)
-    if isinstance(reference, str):
+    if isinstance(reference, str) and reference:
         return str.__str__(reference)
     if isinstance(reference, int) or hasattr(reference, "hex"):  # a number or a UUID
         return printed(reference)

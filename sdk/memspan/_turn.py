@@ -24,6 +24,8 @@ from memspan.conventions import IN_PROMPT, Kind, Role
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
+    from memspan._recorder import OpenSpan
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -56,7 +58,7 @@ class Turn(Verbs):
         self._is_open = False
         self._seen = Seen()
         self._activations: list[_context.Activation] = []
-        self._span: Span | None = None
+        self._span: OpenSpan | None = None
         self._began_in: str | None = None
         self._host_span: Span | None = None
         self._spans_sent: list[None] = []  # a list, because appending is safe across threads
@@ -190,7 +192,7 @@ class Turn(Verbs):
                 self._output = text
                 draft.set_text(names.OUTPUT, text)
 
-    def _parent_span(self) -> Span | None:
+    def _parent_span(self) -> OpenSpan | None:
         """The turn's span, unless the host has opened one of its own inside the turn.
 
         The turn's span is never made current: the host's spans would get a parent that its

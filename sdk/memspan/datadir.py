@@ -6,6 +6,7 @@ from pathlib import Path
 
 SPOOL = "spool"
 OUTBOX = "outbox"
+SHED = f"{SPOOL}/shed.log"
 DATABASE = "memspan.db"
 _OWN_NAMES = (SPOOL, OUTBOX, DATABASE, ".gitignore")
 

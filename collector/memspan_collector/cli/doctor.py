@@ -6,7 +6,7 @@ from rich.table import Table
 
 from memspan import Adapter
 from memspan.adapters import catalogue
-from memspan_collector import prose
+from memspan_collector import prose, shedding
 from memspan_collector.cli import options, terminal
 from memspan_collector.model import Health
 
@@ -24,15 +24,30 @@ def doctor(
     """Check the set-up: the libraries found, where data goes, and what was lost."""
     project = options.location(context, dir, db, config).open()
     health, adapters = project.health(), _adapters()
+    export, unread = shedding.export_state(project.storage), shedding.unread(project.storage)
     if json:
-        terminal.print_json({"dir": str(project.folder), **asdict(health), "adapters": adapters})
+        more = {"shed_unread": unread, "export": asdict(export), "adapters": adapters}
+        terminal.print_json({"dir": str(project.folder), **asdict(health), **more})
         return
-    terminal.say(terminal.fields(("Data folder", str(project.folder)), *_data(health)), "")
+    where = [("Data folder", str(project.folder)), ("Export", _endpoint(export))]
+    losses = "\n".join(shedding.sentences(export, unread)) or None
+    terminal.say(terminal.fields(*where, *_data(health), ("Given up", losses)), "")
     found = [a for a in adapters if all or a["support"] != "not installed"]
     terminal.say(_table(found) if found else "No library that memspan knows is installed here.")
     if absent := [adapter["name"] for adapter in adapters if adapter not in found]:
         terminal.say("", f"Not installed: {', '.join(absent)}. --all describes them.")
     terminal.say("Record any other provider with memspan.wrap(obj, mapping).")
+
+
+def _endpoint(export: shedding.ExportState) -> str:
+    if export.endpoint is None:
+        said = export.problem or "the environment names no endpoint, so spans stay on this machine"
+        said += ", unless the program passes one to init()"
+    else:
+        text = "with" if export.content else "without"
+        said = f"{export.endpoint} over {export.protocol}, {text} users' text"
+    waiting = f"\n{prose.count(export.waiting, 'span')} waiting in the outbox"
+    return said + waiting * bool(export.waiting)
 
 
 def _data(health: Health) -> list[tuple[str, str]]:

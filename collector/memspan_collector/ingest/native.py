@@ -19,6 +19,7 @@ Choice = TypeVar("Choice", bound=Enum)
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MAX_INTEGER = 2**63 - 1
 _MAX_CONTENT_DEPTH = 64
+_SPAN_NAME = re.compile("[0-9a-f]{48}")
 _MAX_COUNT = 2**40  # far from overflowing when the store adds counts up
 
 # Operation field: its attribute and type.
@@ -85,9 +86,13 @@ def read(span: Span) -> Operation | None:
     if fields.get("turn") == "":
         del fields["turn"]
     service = span.resource.get(names.SERVICE)
+    # A copy that went through the host's tracer provider has ids of that provider's making.
+    identity = _span_name(
+        attributes.get(names.COPY_OF, span.trace_id + span.span_id), names.COPY_OF
+    )
     operation = Operation(
-        span.trace_id,
-        span.span_id,
+        identity[:32],
+        identity[32:],
         _choice(Kind, attributes, names.KIND),
         span.started,
         span.ended,
@@ -148,9 +153,13 @@ def _mentions(attributes: dict[str, Any]) -> list[Mention]:
 
 def _claims(attributes: dict[str, Any]) -> list[str] | None:
     claims = _strings(attributes, names.CLAIMS)
-    if not all(re.fullmatch("[0-9a-f]{48}", claim) for claim in claims or ()):
-        raise Malformed(f"an entry of {names.CLAIMS} is not 48 hex digits")
-    return claims
+    return claims and [_span_name(claim, names.CLAIMS) for claim in claims]
+
+
+def _span_name(value: object, name: str) -> str:
+    if not isinstance(value, str) or not _SPAN_NAME.fullmatch(value):
+        raise Malformed(f"{name} does not name a span by 48 hex digits")
+    return value
 
 
 def _check_depth(value: Any, depth: int) -> None:

@@ -1,0 +1,94 @@
+"""Where spans are sent, and with what, from `init`'s arguments and the environment."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+_TRACES_PATH = "/v1/traces"
+_GRPC_PORT = 4317
+_PROTOCOLS = {"grpc": "grpc", "http": "http", "http/protobuf": "http", "http/json": "http"}
+_GEN_AI_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+
+class BadSetting(ValueError):
+    """The message names the setting, and holds no credentials."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    url: str
+    protocol: str
+
+    @property
+    def name(self) -> str:
+        """For people: without a password or a query."""
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    @property
+    def key(self) -> str:
+        """Names its folder in the outbox, so that spans never go to another endpoint."""
+        return hashlib.sha256(self.name.encode()).hexdigest()[:16]
+
+
+def find(endpoint: str | None = None, protocol: str | None = None) -> Destination | None:
+    """None if spans stay on this machine.
+
+    Raises:
+        BadSetting: The endpoint or the protocol is not one.
+    """
+    exact = None if endpoint else _setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    url = endpoint or exact or _setting("OTEL_EXPORTER_OTLP_ENDPOINT")
+    exporters = (_setting("OTEL_TRACES_EXPORTER") or "otlp").lower()
+    if not url or (not endpoint and "otlp" not in exporters):
+        return None
+    protocol = (
+        protocol
+        or _setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+        or _setting("OTEL_EXPORTER_OTLP_PROTOCOL")
+    )
+    try:
+        parts = urlsplit(url if "://" in url else f"//{url}")
+        protocol = (protocol or ("grpc" if parts.port == _GRPC_PORT else "http")).lower()
+    except ValueError:
+        parts = urlsplit("")
+    if not parts.hostname or parts.scheme not in ("http", "https", ""):
+        raise BadSetting("the OTLP endpoint must be an address such as http://127.0.0.1:4318")
+    if protocol not in _PROTOCOLS:
+        raise BadSetting(f"the OTLP protocol must be grpc or http/protobuf, not {protocol!r}")
+    if _PROTOCOLS[protocol] == "grpc":
+        insecure = _is_on("OTEL_EXPORTER_OTLP_TRACES_INSECURE", "OTEL_EXPORTER_OTLP_INSECURE")
+        scheme = parts.scheme or ("http" if insecure else "https")
+        return Destination(f"{scheme}://{parts.netloc}", "grpc")
+    if not parts.scheme:
+        raise BadSetting("the OTLP endpoint must start with http:// or https://")
+    if not exact:
+        parts = parts._replace(
+            path=parts.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH
+        )
+    return Destination(parts.geturl(), "http")
+
+
+def content_may_leave() -> bool:
+    if _setting("MEMSPAN_EXPORT_CONTENT"):
+        return _is_on("MEMSPAN_EXPORT_CONTENT")
+    return (_setting(_GEN_AI_CAPTURE) or "").lower() in ("true", "span_only", "span_and_event")
+
+
+def wants_openinference() -> bool:
+    return _is_on("MEMSPAN_OPENINFERENCE")
+
+
+def is_disabled() -> bool:
+    return (_setting("OTEL_SDK_DISABLED") or "").lower() == "true"
+
+
+def _setting(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def _is_on(*names: str) -> bool:
+    return any((_setting(name) or "").lower() in ("true", "1", "yes") for name in names)

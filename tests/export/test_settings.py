@@ -1,0 +1,261 @@
+"""What is sent, and where."""
+
+import json
+import random
+
+import pytest
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+
+import memspan
+from memspan import Record, Verb
+from memspan import conventions as names
+from memspan.export import destination
+from otlp import collector
+from recording import Recording
+
+CANARY = "canary"
+GEN_AI = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+
+def say_it_everywhere():
+    """Each place that takes a user's text."""
+
+    class Notes:
+        def add(self, text):
+            raise ValueError(text)
+
+    nested = {CANARY: [CANARY, {"deep": CANARY}]}
+    record = Record("a", f"A {CANARY} sings all day", metadata=nested)
+    notes = memspan.wrap(Notes(), {"add": Verb("store", id="result", content="text")})
+    with pytest.raises(ValueError, match=CANARY), memspan.turn(CANARY, user="u1") as turn:  # noqa: PT012
+        memspan.store(record)
+        memspan.store(Record("b", nested), error=CANARY)
+        memspan.store(Record("c", score=CANARY, expires_at=CANARY))
+        memspan.update(record, reason=CANARY)
+        memspan.retrieve(CANARY, [record], dropped={"a": CANARY})
+        memspan.retrieve(nested, [CANARY.encode()], error=KeyError(CANARY))
+        memspan.summarize(Record("s", CANARY), ["a"], CANARY)
+        memspan.supersede("a", Record("d", CANARY), reason=CANARY)
+        memspan.transition("a", "disputed", reason=CANARY)
+        memspan.link("a", CANARY, "b")
+        memspan.forget(["a"], reason=CANARY)
+        turn.prompt([{"role": "system", "content": record.content}, {CANARY: CANARY}])
+        turn.answer(CANARY)
+        turn.feedback(False, CANARY)
+        notes.add(CANARY)
+    assert memspan.flush()
+
+
+@pytest.mark.parametrize("openinference", [False, True])
+@pytest.mark.parametrize("through", ["outbox", "host"])
+def test_with_content_off_no_text_is_in_the_bytes(folder, backend, through, openinference):
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(f"{backend.url}/v1/traces")))
+    way = {"endpoint": backend.url} if through == "outbox" else {"tracer_provider": provider}
+    memspan.init(folder.path, openinference=openinference, **way)
+    say_it_everywhere()
+    local = folder.spans()
+    assert len(backend.spans) == len(local)
+    assert CANARY.encode() not in backend.bytes
+    assert all(CANARY.encode() not in f.read_bytes() for f in folder.path.glob("outbox/*/*"))
+    holding = {name for s in local for name, value in s.attributes.items() if CANARY in str(value)}
+    assert holding == names.CONTENT
+
+
+@pytest.mark.parametrize(
+    ("environment", "argument", "leaves"),
+    [
+        ({}, True, True),
+        ({"MEMSPAN_EXPORT_CONTENT": "true"}, None, True),
+        ({GEN_AI: "Span_Only"}, None, True),
+        ({GEN_AI: "EVENT_ONLY"}, None, False),
+        ({GEN_AI: "SPAN_ONLY"}, False, False),
+        ({GEN_AI: "SPAN_ONLY", "MEMSPAN_EXPORT_CONTENT": "false"}, None, False),
+    ],
+)
+def test_content_leaves_on_opt_in(folder, backend, monkeypatch, environment, argument, leaves):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    memspan.init(folder.path, endpoint=backend.url, export_content=argument)
+    memspan.store(Record("a", CANARY))
+    assert memspan.flush()
+    assert (len(backend.spans), CANARY.encode() in backend.bytes) == (1, leaves)
+
+
+def test_content_queued_earlier_stays_if_the_next_run_has_not_opted_in(folder, backend):
+    backend.status = lambda body: 503
+    memspan.init(folder.path, endpoint=backend.url, export_content=True)
+    memspan.store(Record("a", CANARY))
+    memspan.shutdown()
+    backend.status = lambda body: 503 if CANARY.encode() in body else 200
+    memspan.init(folder.path, endpoint=backend.url)
+    assert memspan.flush()
+    assert len(backend.spans) == 1
+
+
+def test_the_hook_redacts_every_text_and_spares_the_local_copy(folder, backend):
+    def redact(text):
+        return text.replace(CANARY, "[bird]").replace("5550100", "[phone]")
+
+    memspan.init(folder.path, endpoint=backend.url, export_content=True, redact=redact)
+    memspan.store(Record("phone", {"number": 5550100, "age": 7}))
+    say_it_everywhere()
+    assert CANARY.encode() not in backend.bytes
+    first, second, *_ = map(json.loads, backend.values(names.CONTENTS))
+    assert first[0]["content"] == {"number": "[phone]", "age": 7}
+    assert second[0]["content"] == "A [bird] sings all day"
+    assert CANARY in folder.memory("a")["content"]
+
+
+@pytest.mark.parametrize("redact", [lambda text: 1 / 0, lambda text: None])
+def test_a_broken_hook_sends_no_text(folder, backend, redact):
+    memspan.init(folder.path, endpoint=backend.url, export_content=True, redact=redact)
+    say_it_everywhere()
+    assert len(backend.spans) == len(folder.spans())
+    assert CANARY.encode() not in backend.bytes
+
+
+def test_the_standard_settings(folder, backend, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"{backend.url}/base/")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Basic%20abc")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "shop")
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "team=blue")
+    memspan.init(folder.path)
+    memspan.store(Record("a"))
+    memspan.shutdown()
+    ((path, headers, _, request),) = backend.seen
+    assert path == "/base/v1/traces"
+    assert (headers["Authorization"], headers["Content-Encoding"]) == ("Basic abc", "gzip")
+    resource = {a.key: a.value.string_value for a in request.resource_spans[0].resource.attributes}
+    assert (resource["service.name"], resource["team"]) == ("shop", "blue")
+    assert list(folder.path.glob("outbox/*/*")) == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "recorded"), [("OTEL_SDK_DISABLED=true", 0), ("OTEL_TRACES_EXPORTER=none", 1)]
+)
+def test_switched_off(folder, backend, monkeypatch, setting, recorded):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
+    monkeypatch.setenv(*setting.split("="))
+    memspan.init(folder.path)
+    memspan.store(Record("a"))
+    memspan.shutdown()
+    assert (len(folder.spans()), backend.seen) == (recorded, [])
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "protocol", "url", "way"),
+    [
+        ("http://h:4318", None, "http://h:4318/v1/traces", "http"),
+        ("https://h/otel/v1/traces/", None, "https://h/otel/v1/traces", "http"),
+        ("http://h:4317", None, "http://h:4317", "grpc"),
+        ("h:9000", "grpc", "https://h:9000", "grpc"),
+        ("http://h:4317", "http/protobuf", "http://h:4317/v1/traces", "http"),
+    ],
+)
+def test_how_an_endpoint_is_read(endpoint, protocol, url, way):
+    assert destination.find(endpoint, protocol) == destination.Destination(url, way)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"endpoint": "127.0.0.1:4318"}, "must start with http://"),
+        ({"endpoint": "http://127.0.0.1:port"}, "must be an address such as"),
+        ({"endpoint": "http://127.0.0.1", "protocol": "udp"}, "grpc or http/protobuf, not 'udp'"),
+        ({"max_spool_mb": -1}, "MEMSPAN_MAX_SPOOL_MB must be a positive number"),
+    ],
+)
+def test_a_bad_setting_is_named_and_recording_goes_on(folder, caplog, options, cause):
+    memspan.init(folder.path, **options)
+    memspan.store(Record("a"))
+    assert cause in caplog.text
+    assert len(folder.spans()) == 1
+
+
+def test_sending_leaves_a_seeded_random_alone(folder, backend):
+    memspan.init(folder.path, endpoint=backend.url)
+    state = random.getstate()
+    for status in (503, 200):
+        backend.status = lambda body, status=status: status
+        memspan.store(Record("a"))
+        assert memspan.flush() is (status == 200)
+    assert random.getstate() == state
+
+
+def hosted(**options):
+    provider, spans = TracerProvider(shutdown_on_exit=False, **options), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    return provider, spans
+
+
+def one_request(provider):
+    with provider.get_tracer("app").start_as_current_span("request") as request:
+        with memspan.turn("q") as turn:
+            memspan.retrieve("q", [Record("a", "Likes green tea")])
+        assert trace.get_current_span() is request
+    return turn
+
+
+def test_on_the_hosts_provider_spans_nest_in_its_trace(folder, backend, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
+    provider, exported = hosted()
+    memspan.init(folder.path, tracer_provider=provider)
+    one_request(provider)
+    memspan.shutdown()
+    spans = {span.context.span_id: span for span in exported.get_finished_spans()}
+    assert {s.name: s.parent and spans[s.parent.span_id].name for s in spans.values()} == {
+        "request": None,
+        "memspan.turn": "request",
+        "memspan.turn_start": "memspan.turn",
+        "search_memory": "memspan.turn",
+    }
+    assert backend.seen == [], "the environment's endpoint is the host's to use"
+
+
+@pytest.mark.parametrize("make", [lambda: hosted(sampler=ALWAYS_OFF)[0], trace.NoOpTracerProvider])
+def test_the_hosts_sampling_leaves_local_history_whole(folder, make):
+    provider = make()
+    memspan.init(folder.path, tracer_provider=provider)
+    shown = folder.show(one_request(provider))
+    assert ([row["id"] for row in shown["memories"]], folder.doctor()["spans"]) == (["a"], 3)
+
+
+@pytest.mark.parametrize("through", ["http", "grpc", "host"])
+def test_a_span_that_comes_by_spool_and_by_otlp_counts_once(folder, tmp_path, through):
+    agent = Recording(tmp_path / "agent")
+    with collector(folder, "--grpc-port", "0") as running:
+        provider = TracerProvider(shutdown_on_exit=False)
+        exporter = OTLPSpanExporter(f"{running.url}/v1/traces")
+        options = {
+            "http": {"endpoint": running.url},
+            "grpc": {"endpoint": f"http://127.0.0.1:{running.grpc_port}", "protocol": "grpc"},
+            "host": {"tracer_provider": provider},
+        }
+        provider.add_span_processor(SimpleSpanProcessor(exporter))
+        memspan.init(agent.path, **options[through])
+        turn = one_request(provider)
+        assert memspan.flush()
+        assert (folder.doctor()["spans"], folder.column(turn, "content")) == (3, {"a": None})
+        folder.invoke("import", *map(str, agent.spool_files()))
+    assert (folder.doctor()["spans"], folder.column(turn, "content")) == (
+        3,
+        {"a": "Likes green tea"},
+    )
+
+
+def test_openinference_documents_stay_within_the_attribute_limit(folder):
+    provider, exported = hosted()
+    memspan.init(folder.path, tracer_provider=provider, export_content=True, openinference=True)
+    memspan.retrieve("tea", [Record(n, {"n": n}, score=1 / n) for n in range(1, 101)])
+    (span,) = exported.get_finished_spans()
+    assert span.dropped_attributes == 0
+    assert span.attributes["input.value"] == "tea"
+    assert span.attributes["retrieval.documents.30.document.content"] == '{"n":31}'
+    assert len(json.loads(span.attributes[names.RECORDS])) == 100

@@ -1,0 +1,83 @@
+"""Export to a real Phoenix, and read the spans back."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+import requests
+
+import memspan
+from memspan import Record
+
+# Phoenix's gRPC listener would bind every interface, and has no switch of its own.
+SERVE = """
+import sys
+from phoenix.server import grpc_server
+made = grpc_server.GrpcServer.__init__
+grpc_server.GrpcServer.__init__ = lambda *a, **k: made(*a, **k | {"disabled": True})
+from phoenix.server.main import main
+sys.argv[1:] = ["serve"]
+main()
+"""
+
+
+def until(look):
+    deadline = time.monotonic() + 300
+    while not (found := look()):
+        assert time.monotonic() < deadline
+        time.sleep(0.25)
+    return found
+
+
+@pytest.fixture
+def phoenix(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings = {
+        "WORKING_DIR": str(tmp_path),
+        "HOST": "127.0.0.1",
+        "PORT": str(port),
+        "TELEMETRY_ENABLED": "false",
+        "ALLOW_EXTERNAL_RESOURCES": "false",
+        "DISABLE_AGENT_ASSISTANT": "true",
+        "ALLOWED_SANDBOX_PROVIDERS": "NONE",
+    }
+    environment = os.environ | {f"PHOENIX_{name}": value for name, value in settings.items()}
+    with subprocess.Popen([sys.executable, "-c", SERVE], env=environment) as server:
+        server.url = f"http://127.0.0.1:{port}"
+        yield server
+        server.kill()
+
+
+def test_a_retrieval_shows_as_documents(folder, phoenix):
+    # Phoenix is still starting, so these spans wait in the outbox.
+    memspan.init(folder.path, endpoint=phoenix.url, export_content=True, openinference=True)
+    hits = [Record(f"m{n}", f"Fact number {n} of many", score=1 - n / 100) for n in range(50)]
+    with memspan.turn("What do you know?", session="s1", user="u1") as turn:
+        turn.retrieve("facts", hits)
+        turn.prompt([{"role": "system", "content": hits[0].content}])
+        turn.answer("One fact.")
+
+    def delivered():
+        assert phoenix.poll() is None
+        return memspan.flush()
+
+    def stored():
+        found = requests.get(f"{phoenix.url}/v1/projects/default/spans", timeout=60).json()["data"]
+        return len(found) == len(folder.spans()) and {span["name"]: span for span in found}
+
+    until(delivered)
+    spans = until(stored)
+    search, whole = spans["search_memory"], spans["memspan.turn"]
+    assert (search["span_kind"], whole["span_kind"]) == ("RETRIEVER", "AGENT")
+    assert search["parent_id"] == whole["context"]["span_id"]
+    attributes = search["attributes"]
+    assert (attributes["input.value"], attributes["session.id"]) == ("facts", "s1")
+    second = [attributes[f"retrieval.documents.1.document.{k}"] for k in ("id", "content", "score")]
+    assert second == ["m1", "Fact number 1 of many", 0.99]
+    assert whole["attributes"]["output.value"] == "One fact."
+    prompt = spans["memspan.prompt"]["attributes"]
+    assert prompt["llm.input_messages.0.message.role"] == "system"
