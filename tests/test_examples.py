@@ -95,3 +95,10 @@ def test_locomo_names_what_is_wrong_with_a_file(tmp_path, capsys, content, cause
     with pytest.raises(SystemExit, match="2"):
         locomo.read_steps(tmp_path / "data.json")
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("page", "spans"), [("mappings.md", 2), ("export.md", 0)])
+def test_the_code_of_a_page_runs(folder, page, spans):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+    done = folder.python("\n".join(blocks))
+    assert (done.returncode, done.stderr, len(folder.spans())) == (0, "", spans)

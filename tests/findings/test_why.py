@@ -149,3 +149,14 @@ def test_it_needs_exactly_one_thing_to_look_for(recording):
 def test_a_different_or_opposite_fact_does_not_count_as_loaded(why, loaded, typed):
     told(note("m", loaded))
     assert why(recalled(note("m", loaded)), typed)["stage"] == "never_stored"
+
+
+def test_a_write_that_may_have_gone_through_makes_it_unknown(why):
+    class Service:
+        def add(self, text):
+            return "ok"
+
+    told(TEA)
+    assert why(recalled(TEA), "Lives in Oakland")["stage"] == "never_stored"
+    memspan.wrap(Service(), {"add": memspan.Verb("store", id="result.id")}).add("Lives in Oakland")
+    assert why(recalled(TEA), "Lives in Oakland")["stage"] == "unknown"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memspan.conventions import Role
+from memspan.conventions import Kind, Role
 from memspan_collector import prose
 from memspan_collector.analysis import words
 from memspan_collector.analysis.diagnosis import Diagnosis, Stage
@@ -77,6 +77,8 @@ def _nothing_holds(
         doubt = "some memories' text was not captured; ask with --memory ID"
     elif history.lost_between(0, scene.last.ended):
         doubt = "spans were lost before this turn, and one may have stored it"
+    elif any(op.kind is Kind.GAP and op.ended <= scene.last.ended for op in history.operations):
+        doubt = "some calls could not be recorded (see `memspan doctor`); one may have stored it"
     elif not any(op.kind in WRITES for op in history.operations) and (
         not inquiry.last_search_by or (memories and said is None)
     ):
