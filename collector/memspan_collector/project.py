@@ -25,6 +25,8 @@ from memspan_collector.errors import MemspanError, NotFound
 from memspan_collector.judge import Judge
 from memspan_collector.model import Conversation, Health, TextPair, TurnSummary
 from memspan_collector.storage import PathLike, Storage
+from memspan_collector.store.sqlite import SqliteStore
+from memspan_collector.survey import Survey
 
 _Question = tuple[TextPair, tuple[Version, Version]]
 
@@ -57,7 +59,22 @@ class Project:
             rule_ids=[rule.id for rule in self._rules],
         )
         self._known: tuple[object, Inquiry] | None = None
+        self._surveyed: tuple[object, Survey] | None = None
         self._lock = threading.Lock()
+
+    def revision(self) -> object:
+        """Quick to get, and changes whenever `survey` would."""
+        with self.storage.open() as store:
+            return store.revision(), store.health()
+
+    def survey(self) -> tuple[object, Survey]:
+        """The recording as it is now, for many questions at once, and its revision."""
+        with self._lock, self.storage.open() as store:
+            stored, health = revision = store.revision(), store.health()
+            if self._surveyed is None or self._surveyed[0] != revision:
+                inquiry = self._inquiry_of(store, stored)
+                self._surveyed = revision, Survey(inquiry, self._rules, health)
+            return self._surveyed
 
     def health(self) -> Health:
         with self.storage.open() as store:
@@ -168,17 +185,17 @@ class Project:
         return inquiry.turns[id_], inquiry
 
     def _inquiry(self) -> Inquiry:
-        """Rebuilt from all operations, but only when the store has changed."""
         with self._lock, self.storage.open() as store:
-            revision = store.revision()
-            if self._known is None or self._known[0] != revision:
-                # Read before the turns, so that each operation's turn is there.
-                operations = store.operations()
-                inquiry = Inquiry(
-                    operations, store.newest_turns(None), self.settings, store.verdicts()
-                )
-                self._known = (revision, inquiry)
-            return self._known[1]
+            return self._inquiry_of(store, store.revision())
+
+    def _inquiry_of(self, store: SqliteStore, revision: object) -> Inquiry:
+        """Rebuilt from all operations, but only when the store has changed."""
+        if self._known is None or self._known[0] != revision:
+            # Read before the turns, so that each operation's turn is there.
+            operations = store.operations()
+            inquiry = Inquiry(operations, store.newest_turns(None), self.settings, store.verdicts())
+            self._known = (revision, inquiry)
+        return self._known[1]
 
     def _resolve(self, what: Literal["turn", "memory"], prefix: str) -> str:
         prefix = prefix.encode("utf-8", "replace").decode()

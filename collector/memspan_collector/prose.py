@@ -8,6 +8,7 @@ from typing import Any
 NOT_CAPTURED = "(text not captured)"
 _QUOTED = 80
 _LISTED = 4
+_LONG_WORD = 14
 
 
 def text(content: Any) -> str:
@@ -19,10 +20,13 @@ def text(content: Any) -> str:
 
 
 def shorten(words: str, limit: int) -> str:
-    """On one line, of at most `limit` characters."""
+    """On one line, of at most `limit` characters, cut between words where that loses little."""
     sample = words[: limit * 4]
     line = " ".join(sample.split())
-    return line if len(line) <= limit and sample == words else line[: limit - 1].rstrip() + "…"
+    if len(line) <= limit and sample == words:
+        return line
+    space = line.rfind(" ", max(limit - _LONG_WORD, limit // 2), limit)
+    return line[: space if space > 0 else limit - 1].rstrip() + "…"
 
 
 def quote(content: Any, id_: str | None = None) -> str:

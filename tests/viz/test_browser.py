@@ -1,3 +1,5 @@
+import csv
+import re
 import urllib.error
 import urllib.request
 
@@ -7,76 +9,203 @@ from playwright.sync_api import expect
 import memspan
 from memspan import Record
 
-HOSTILE = (
-    "<img src=http://127.0.0.2:9/a onerror=alert(1)> **b** $x^2$ :smile: "
-    "![i](http://127.0.0.2:9/b) www.example.com"
-)
+HOSTILE = "<img src=//127.0.0.2:9/a> **b** $x^2$ :smile: ![i](//127.0.0.2:9/b) www.example.com"
+AWKWARD_ID = "a/é &?#%2F+"
+
+# The question; the verdict on its turn; the memory to blame; what that memory's page shows.
+INCIDENTS = [
+    (
+        "Where do I live?",
+        "was loaded although it was deprecated",
+        "Lives in San Francisco",
+        ["Replaced by Lives in Oakland", "reason: the user moved"],
+    ),
+    (
+        "A customer wants a refund",
+        "with no sign that it came from outside",
+        "A forum post claims",
+        ["from outside; https://forum.example/t/returns; not trusted", "through Refund policy"],
+    ),
+    (
+        "Why does the nightly export fail?",
+        "they are one witness",
+        "might fail because",
+        ["3 memories, one source.", "from the model"],
+    ),
+    (
+        "Ship the hotfix",
+        "contradict each other",
+        "The deploy target is staging-east",
+        ["reason: the changelog disagrees", "It is contradicted by “The deploy target moves"],
+    ),
+]
+
+_OVERFLOWS = """() => {
+  const main = document.querySelector('[data-testid="stMain"]');
+  const texts = [...document.querySelectorAll('.cartesianlayer text, .annotation-text')];
+  const outside = texts.filter(text => {
+    const box = text.getBoundingClientRect();
+    const frame = text.closest('.stPlotlyChart').getBoundingClientRect();
+    return box.width && (box.left < frame.left - 1 || box.right > frame.right + 1);
+  });
+  const scrolling = [main, ...main.querySelectorAll('.stHtml, .st-key-lineage, .st-key-timeline')]
+    .filter(element => element.scrollWidth > element.clientWidth + 1);
+  return [...outside, ...scrolling].map(element => element.textContent.slice(0, 60));
+}"""
 
 
-def cells(page, text):
-    return page.locator(".ms-facts tbody tr", has_text=text).locator("td")
+def settled(page):
+    """The script has run, nothing of the page before is left, and every figure is drawn."""
+    page.wait_for_function(
+        """() => document.querySelector('[data-test-script-state="notRunning"] .st-key-page')
+        && !document.querySelector('[data-testid="stSkeleton"], [data-stale="true"]')
+        && !document.querySelector('.stPlotlyChart:not(:has(.nsewdrag))')"""
+    )
+    expect(page.get_by_test_id("stException")).to_have_count(0)
 
 
-def test_stepping_to_the_stale_city_turn(page, serve):
-    page.goto(serve("demo"))
-    expect(page.locator(".ms-question")).to_contain_text("I just joined")
-    for step in range(2, 10):
-        asked = page.locator(".ms-question").inner_text()
-        page.get_by_role("button", name="Next").click()
-        expect(page.locator(".ms-question")).not_to_have_text(asked)
-        expect(page.get_by_text(f"Turn {step} of 10").first).to_be_visible()
-    expect(page.locator(".ms-question")).to_contain_text("Where do I live?")
+def open_tab(page, name, title):
+    page.get_by_role("navigation").first.get_by_role("link", name=name, exact=True).click()
+    expect(page.locator("h1")).to_contain_text(title)
+    settled(page)
 
-    old, new = cells(page, "Lives in San Francisco"), cells(page, "Lives in Oakland")
-    expect(old).to_contain_text(["1", "0.", "Lives", "yes", "yes", "deprecated", "deprecated"])
-    expect(old.nth(4)).to_contain_text("seen in prompt message 1")
-    expect(new.nth(3)).to_have_text("yes")
-    expect(new.nth(4)).to_have_text("nonot in the prompt")
-    expect(page.locator(".js-plotly-plot")).to_contain_text("superseded by")
 
-    expect(page.locator(".ms-finding")).to_contain_text("was loaded although it was deprecated")
+def click_in_figure(page, label):
+    """Plotly takes clicks on a layer above its labels, and only on a point that is hovered."""
+    settled(page)
+    label.hover(force=True)
+    expect(page.locator(".hovertext")).to_be_visible()
+    page.mouse.down()
+    page.mouse.up()
 
+
+def test_each_demo_incident_is_two_clicks_from_the_overview(page, demo):
+    page.goto(demo)
+    for question, verdict, culprit, causes in INCIDENTS:
+        expect(page.locator("h1")).to_have_text("4 of 24 turns look suspect")
+        page.locator(".ms-turn-card", has_text=question).click()
+        expect(page.locator(".ms-question")).to_contain_text(question)
+        finding = page.locator(".st-key-turn .ms-finding")
+        expect(finding).to_contain_text(verdict)
+        expect(finding).to_be_in_viewport(ratio=1)
+        settled(page)
+        assert page.evaluate(_OVERFLOWS) == []
+
+        finding.get_by_role("link", name=culprit).click()
+        expect(page.locator("h1")).to_contain_text(culprit)
+        for cause in causes:
+            expect(page.locator(".st-key-page")).to_contain_text(cause, use_inner_text=True)
+        settled(page)
+        assert page.evaluate(_OVERFLOWS) == []
+        page.get_by_role("link", name="Overview").click()
+
+
+def test_a_complaint_leads_to_a_turn_whose_address_survives(page, demo):
+    page.goto(demo)
+    page.get_by_role("textbox", name="Search").fill("it said I still live in San Francisco")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("Search")
+    settled(page)
+    page.locator(".ms-turn-card").first.click()
+    expect(page.locator(".ms-answer")).to_have_text("You live in San Francisco.")
+    expect(page.locator("mark")).to_have_text("Lives in San Francisco")
+    page.get_by_role("textbox", name="What did you expect?").fill("Oakland")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("expect=Oakland"))
     page.reload()
-    expect(page.locator(".ms-question")).to_contain_text("Where do I live?")
-    page.get_by_role("combobox").click()
-    page.get_by_role("option", name="demo: deploys").click()
-    page.get_by_role("button", name="What is the deploy target").click()
-    target = cells(page, "The deploy target is staging-east")
-    expect(target.nth(5)).to_contain_text("supported")
-    expect(target.nth(6)).to_contain_text("disputed")
+    expect(page.locator(".ms-diagnosis")).to_contain_text("It was found, but left out")
+
+    click_in_figure(page, page.locator(".st-key-lineage .annotation-text", has_text="Oakland"))
+    expect(page).to_have_url(f"{demo}/?memory=home-oakland")
+    expect(page.locator("h1")).to_have_text("Lives in Oakland since moving last weekend")
+    expect(page.locator("h1")).to_be_in_viewport()
+    page.go_back()
+    expect(page.locator(".ms-position")).to_have_text("Turn 9 of 10")
 
 
-def test_an_empty_store_then_hostile_text_which_stays_text(page, serve, recording):
-    page.goto(serve())
-    expect(page.get_by_text("No turns are recorded yet")).to_be_visible()
-    with memspan.turn(HOSTILE, session=HOSTILE, user=HOSTILE) as turn:
-        turn.summarize(Record("m", "<b>x</b> $y$", status="<i>"), [HOSTILE], HOSTILE)
-        turn.retrieve(HOSTILE, [Record(HOSTILE, HOSTILE)])
-        turn.answer(HOSTILE)
-    page.get_by_role("button", name="Look again").click()
-    expect(page.locator(".ms-question")).to_have_text(HOSTILE)
-    expect(cells(page, "onerror").nth(4)).to_contain_text("unknown")
-    expect(page.locator(".js-plotly-plot")).to_contain_text("<b>x</b> $y$")
-    label = page.locator(".st-key-turn-list button").first.text_content().replace("\u2060", "")
-    assert label.startswith(f"1. {HOSTILE[:60]}")
-    expect(page.locator(".stApp").locator("img, .katex, a[href*='example']")).to_have_count(0)
+def test_stepping_playing_and_the_timeline(page, demo):
+    page.goto(f"{demo}/?page=timeline&session=demo:+personal+assistant")
+    click_in_figure(page, page.locator(".textpoint", has_text="✕").first)
+    position = page.locator(".ms-position")
+    expect(position).to_have_text("Turn 6 of 10")
+    expect(page.locator(".ms-changes")).to_contain_text("superseded by “Lives in Oakland")
+    for press, number in [
+        (page.get_by_role("button", name="Previous").click, 5),
+        (page.get_by_role("button", name="Next").click, 6),
+        (lambda: page.get_by_role("slider").press("ArrowRight"), 7),
+        (page.get_by_role("link", name="I sold the bike").first.click, 8),
+        (page.get_by_role("button", name="Play").click, 10),
+    ]:
+        settled(page)
+        press()
+        expect(position).to_have_text(f"Turn {number} of 10")
+    expect(page.get_by_role("button", name="Play")).to_be_visible()
+
+    open_tab(page, "Findings", "5 problems")
+    page.get_by_text("Forensic", exact=True).click()
+    expect(page.locator("h1")).to_contain_text("4 problems")
+    open_tab(page, "Overview", "4 of 24")
+    expect(page.locator(".ms-turn-card").last).to_contain_text("Marked as a bad answer")
+    page.get_by_role("combobox", name="User").click()
+    page.get_by_role("option", name="data-team").click()
+    expect(page.locator("h1")).to_have_text("1 of 4 turns looks suspect")
+    expect(page).to_have_url(f"{demo}/?page=overview&policy=forensic&user=data-team")
 
 
-def test_a_foreign_host_header_is_refused(serve):
-    url = serve()
-    with urllib.request.urlopen(url) as response:
+def test_a_foreign_host_header_is_refused(demo):
+    with urllib.request.urlopen(demo) as response:
         assert response.status == 200
     with pytest.raises(urllib.error.HTTPError, match="400"):
-        urllib.request.urlopen(urllib.request.Request(url, headers={"Host": "rebound.example"}))
+        urllib.request.urlopen(urllib.request.Request(demo, headers={"Host": "rebound.example"}))
 
 
-def test_a_deep_lineage_scrolls_to_its_end(page, serve, recording):
-    for n in range(1, 7):
-        memspan.summarize(Record(f"m{n}", f"Summary {n}"), [f"m{n - 1}"])
-    with memspan.turn("q") as turn:
-        turn.load(["m6"])
-    page.goto(serve())
-    last = page.locator(".annotation-text", has_text="Summary 6")
-    last.scroll_into_view_if_needed()
-    expect(last).to_be_in_viewport(ratio=1)
-    assert page.locator(".st-key-lineage").evaluate("graph => graph.scrollLeft") > 0
+def test_a_running_agents_hostile_text_shows_up_as_text(page, serve, folder):
+    token = "a-token-of-some-length"
+    page.goto(serve(MEMSPAN_UI_TOKEN=token))
+    page.get_by_label("This viewer needs the token").fill(token)
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("Nothing is recorded yet")
+    assert token not in page.url
+
+    memspan.init(folder.path)
+    old = Record(AWKWARD_ID, HOSTILE, status="deprecated", owner=HOSTILE, store=HOSTILE)
+    with memspan.turn(f"{HOSTILE} really?", session=HOSTILE, user=HOSTILE) as turn:
+        turn.store(old)
+        turn.summarize(Record("sum", "=1+1 <b>x</b> $y$ %{y}", status="<i>"), [old], HOSTILE)
+        turn.retrieve(HOSTILE, [old, Record("other", "Likes tea")], dropped={"other": HOSTILE})
+        turn.prompt(f"Facts:\n    {HOSTILE}")
+        turn.answer(f"No: {HOSTILE[::-1]}")
+    page.locator(".ms-turn-card", has_text="A retired memory").click()
+    expect(page.locator(".ms-question")).to_have_text(f"{HOSTILE} really?")
+    expect(page.locator(".st-key-lineage")).to_contain_text("=1+1 <b>x</b> $y$ %{y}")
+    expect(page.locator(".st-key-flow")).to_contain_text("<img src=//127.0.0.2:9/a> **b** $x^2$")
+    assert page.locator(".ms-prompt").text_content() == f"Facts:\n    {HOSTILE}"
+
+    # New turns arrive; the turn, an open fold and half-typed words all stay.
+    page.get_by_text("Evidence", exact=True).first.click()
+    box = page.get_by_role("textbox", name="What did you expect?")
+    box.fill("half a th")
+    with memspan.turn("A later question", session=HOSTILE, user=HOSTILE):
+        pass
+    expect(page.locator(".ms-position")).to_have_text("Turn 1 of 2")
+    settled(page)
+    expect(page.locator(".ms-question")).to_have_text(f"{HOSTILE} really?")
+    expect(box).to_have_value("half a th")
+    expect(page.locator(".ms-finding details[open]")).to_have_count(1)
+    box.fill("")
+
+    markup = page.locator(".stApp").locator("img, .katex, a[href*='example']")
+    expect(markup).to_have_count(0)
+    page.locator(".ms-facts").get_by_role("link", name="<img").click()
+    expect(page.locator("h1")).to_have_text(HOSTILE)
+    page.reload()
+    expect(page.locator(".ms-memory-header")).to_contain_text(f"id {AWKWARD_ID}")
+    tabs = {"Timeline": "Timeline", "Findings": "problem", "Health": "Nothing", "Memory": "3 mem"}
+    for name, title in tabs.items():
+        open_tab(page, name, title)
+        expect(markup).to_have_count(0)
+        assert page.evaluate(_OVERFLOWS) == []
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert {row["text"] for row in rows} == {HOSTILE, "'=1+1 <b>x</b> $y$ %{y}", "Likes tea"}

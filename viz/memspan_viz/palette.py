@@ -11,22 +11,34 @@ class Look(NamedTuple):
     glyph: str
 
 
-# Mid tones, which hold up on both the light and the dark theme.
+# Mid tones, which hold up on both the light and the dark theme. They never colour text.
 GREY = "#808793"
 BLUE = "#3b82d9"
-SEVERITY_COLOURS = {Severity.ERROR: "#dc4b3e", Severity.WARNING: "#d08a00", Severity.INFO: GREY}
+RED = "#dc4b3e"
+AMBER = "#d08a00"
+GREEN = "#1fa071"
+
+SEVERITIES = {
+    Severity.ERROR: Look(RED, "■"),
+    Severity.WARNING: Look(AMBER, "◆"),
+    Severity.INFO: Look(GREY, "ⓘ"),
+    None: Look(GREY, "⚑"),  # suspect, with no finding to say why
+}
+LOADED = {True: Look(BLUE, "✓"), False: Look(GREY, "–"), None: Look(GREY, "?")}
+GATES = {True: Look(GREEN, "✓"), False: Look(RED, "–"), None: Look(GREY, "?")}
+
 _BY_WORD = {
     "provisional": Look("#8d7fd6", "○"),
     "supported": Look("#2b9fb8", "◐"),
-    "canonical": Look("#1fa071", "●"),
+    "canonical": Look(GREEN, "●"),
     "quarantined": Look("#c75fa4", "⊘"),
     "expired": Look("#b0763a", "▽"),
     "forgotten": Look(GREY, "□"),
 }
 _BY_STANDING = {
-    Standing.LIVE: Look("#1fa071", "◇"),
-    Standing.DISPUTED: Look("#d08a00", "▲"),
-    Standing.RETIRED: Look("#dc4b3e", "✕"),
+    Standing.LIVE: Look(GREEN, "◈"),
+    Standing.DISPUTED: Look(AMBER, "▲"),
+    Standing.RETIRED: Look(RED, "✕"),
     Standing.UNCLASSED: Look(GREY, "◇"),
 }
 
@@ -40,3 +52,9 @@ def look(status: Status | None) -> Look:
 def tint(colour: str, opacity: float) -> str:
     red, green, blue = bytes.fromhex(colour[1:])
     return f"rgba({red},{green},{blue},{opacity})"
+
+
+def variables() -> str:
+    """For the style sheet."""
+    named = {"grey": GREY, "blue": BLUE, "red": RED, "amber": AMBER, "green": GREEN}
+    return ":root {" + "".join(f"--ms-{name}: {colour};" for name, colour in named.items()) + "}"

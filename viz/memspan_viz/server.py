@@ -1,23 +1,25 @@
-"""Serves the viewer on loopback. `memspan ui` starts this."""
+"""Serves the viewer. `memspan ui` starts this."""
 
 import argparse
 import contextlib
+import importlib
 import os
 import socket
 import threading
 import time
 import webbrowser
 from pathlib import Path
+from urllib.parse import urlencode
 
 import streamlit as st
 from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 
+from memspan_collector.cli.ui import TOKEN_VARIABLE
+from memspan_viz.access import Access
 from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE
 
-_HOST = "127.0.0.1"
+_REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _CONFIG = {
-    "server.address": _HOST,
     "server.headless": True,  # no email prompt
     "server.fileWatcherType": "none",
     "browser.gatherUsageStats": False,
@@ -25,8 +27,15 @@ _CONFIG = {
     "logger.hideWelcomeMessage": True,
     "logger.level": "warning",
     "runner.magicEnabled": False,
+    "client.showErrorLinks": False,  # they lead to other hosts, with the error's text
     "theme.light.primaryColor": "#1f62c4",
-    "theme.dark.primaryColor": "#4d8fe8",
+    "theme.light.backgroundColor": "#ffffff",
+    "theme.light.secondaryBackgroundColor": "#f2f4f7",
+    "theme.light.textColor": "#1b2230",
+    "theme.dark.primaryColor": "#5b9cf2",
+    "theme.dark.backgroundColor": "#11151c",
+    "theme.dark.secondaryBackgroundColor": "#1e2430",
+    "theme.dark.textColor": "#e9edf3",
 }
 
 
@@ -35,27 +44,29 @@ def main() -> None:
     parser.add_argument("--dir", required=True)
     parser.add_argument("--db", default="")
     parser.add_argument("--config", default="")
+    parser.add_argument("--host", required=True)
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--open", action="store_true")
     arguments = parser.parse_args()
     os.environ[DIR_VARIABLE], os.environ[DB_VARIABLE] = arguments.dir, arguments.db
     os.environ[CONFIG_VARIABLE] = arguments.config
-    threading.Thread(target=_announce, args=(arguments.port, arguments.open), daemon=True).start()
-    # Without the Host check, any web page could read the recordings by rebinding its DNS name.
-    only_local = Middleware(TrustedHostMiddleware, allowed_hosts=[_HOST, "localhost"])
-    app = st.App(Path(__file__).with_name("app.py"), middleware=[only_local])
+    token = os.environ.pop(TOKEN_VARIABLE, "") or None
+    where = (_REACHED_AT.get(arguments.host, arguments.host), arguments.port)
+    threading.Thread(target=_announce, args=(*where, token, arguments.open), daemon=True).start()
+    app = st.App(Path(__file__).with_name("app.py"), middleware=[Middleware(Access, token=token)])
     with contextlib.suppress(KeyboardInterrupt):
-        app.run(config={**_CONFIG, "server.port": arguments.port})
+        app.run(config={**_CONFIG, "server.address": arguments.host, "server.port": arguments.port})
 
 
-def _announce(port: int, open_browser: bool) -> None:
+def _announce(host: str, port: int, token: str | None, open_browser: bool) -> None:
     while True:
         try:
-            socket.create_connection((_HOST, port)).close()
+            socket.create_connection((host, port)).close()
             break
         except OSError:
             time.sleep(0.1)
-    url = f"http://{_HOST}:{port}"
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    importlib.import_module("memspan_viz.router")  # now, rather than in the first page's time
     print(f"The viewer is at {url} (Ctrl-C stops it)", flush=True)
     if open_browser:
-        webbrowser.open(url)
+        webbrowser.open(url if token is None else f"{url}/?{urlencode({'token': token})}")

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
+from typing import NamedTuple
 
-from memspan_collector.analysis.history import Edge, History
+from memspan_collector.analysis.history import DERIVATIONS, Edge, History
 from memspan_collector.analysis.memory import State
-from memspan_collector.analysis.roots import Ancestry, walk
+from memspan_collector.analysis.roots import Ancestry, Root, Trust, walk
 from memspan_collector.analysis.status import Status
-from memspan_collector.model import Operation, Relation
+from memspan_collector.model import Operation, Position, Relation
+
+Fits = Callable[[Sequence[str], Sequence[tuple[str, str]]], bool]
+"""Whether there is room to draw these memories and the links between them."""
 
 _ANY = list(Relation)
+_ROOTS_KEPT = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +26,21 @@ class Node:
     state: State
     status: Status | None
     is_root: bool
+    trust: Trust
+
+
+class Shortcut(NamedTuple):
+    """Stands for a chain of derivations whose memories are left out."""
+
+    source: str
+    target: str
+    hidden: int
+
+
+class Family(NamedTuple):
+    root: Root
+    size: int
+    """The memories that rest on this root alone, itself included."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +50,23 @@ class Lineage:
     edges: list[Edge]
     folded: int
     """Relatives left out to keep the graph readable."""
+    shortcuts: list[Shortcut]
+    families: list[Family]
+    """Of the roots shown, those that several memories rest on alone; the largest first."""
 
 
-def lineage(focus: Collection[str], history: History, as_of: Operation, limit: int) -> Lineage:
-    """What led to the memories in `focus` and what came of them, nearest first."""
-    at = as_of.position
+def lineage(
+    focus: Collection[str],
+    history: History,
+    as_of: Operation,
+    limit: int,
+    fits: Fits = lambda nodes, links: True,
+) -> Lineage:
+    """What led to the memories in `focus`, what came of them, and their siblings.
+
+    The nearest are kept, and the first roots however far away they are.
+    """
+    at, ancestry = as_of.position, Ancestry(history)
 
     def sources(id_: str) -> list[str]:
         return [edge.source for edge in history.edges_into(id_, _ANY, at)]
@@ -42,19 +74,65 @@ def lineage(focus: Collection[str], history: History, as_of: Operation, limit: i
     def targets(id_: str) -> list[str]:
         return [edge.target for edge in history.edges_out_of(id_, _ANY, at)]
 
-    linked = sorted((id_ for id_ in focus if sources(id_) or targets(id_)), key=history.age)
+    linked = [id_ for id_ in focus if sources(id_) or targets(id_)]
+    ancestors = list(walk(linked, lambda id_: ancestry.parents(id_, at)))
+    siblings = list(walk(ancestors, lambda id_: _children(id_, history, at)))
     both_ways = zip_longest(walk(linked, sources), walk(linked, targets))
-    related = list(dict.fromkeys(id_ for pair in both_ways for id_ in pair if id_ is not None))
-    shown = sorted(related[:limit], key=history.age)
-    originals = Ancestry(history).originals_among(set(shown), at)
+    nearest = [id_ for pair in both_ways for id_ in pair if id_ is not None]
+    originals = ancestry.originals_among({*nearest, *siblings}, at)
+    roots = list(islice((id_ for id_ in ancestors if id_ in originals), _ROOTS_KEPT))
+    related = list(dict.fromkeys([*linked[:1], *roots, *nearest, *siblings]))
+
+    for size in range(min(limit, len(related)), -1, -1):
+        shown = sorted(related[:size], key=history.age)
+        edges = [e for id_ in shown for e in history.edges_into(id_, _ANY, at) if e.source in shown]
+        made_from = {edge.source for edge in edges if edge.relation in DERIVATIONS}
+        far = [root for root in roots if root in shown and root not in made_from]
+        shortcuts = [s for root in far if (s := _shortcut(root, shown, history, at))]
+        links = [(e.source, e.target) for e in edges] + [(s.source, s.target) for s in shortcuts]
+        if fits(shown, links):
+            break
     nodes = [
         Node(
             id_,
             (memory := history.memory(id_)).at(at),
             memory.status_during(as_of),
             id_ in originals,
+            ancestry.trust(id_, at),
         )
         for id_ in shown
     ]
-    edges = [e for id_ in shown for e in history.edges_into(id_, _ANY, at) if e.source in shown]
-    return Lineage(nodes, edges, len(related) - len(shown))
+    families = _families(ancestry.grouped(originals, at), set(shown), history, at)
+    return Lineage(nodes, edges, len(related) - len(shown), shortcuts, families)
+
+
+def _children(id_: str, history: History, at: Position) -> list[str]:
+    return [edge.target for edge in history.edges_out_of(id_, DERIVATIONS, at)]
+
+
+def _shortcut(root: str, shown: list[str], history: History, at: Position) -> Shortcut | None:
+    depths = {root: 0}
+
+    def step(id_: str) -> list[str]:
+        children = _children(id_, history, at)
+        for child in children:
+            depths.setdefault(child, depths[id_] + 1)
+        return children
+
+    target = next((id_ for id_ in walk([root], step) if id_ != root and id_ in shown), None)
+    return None if target is None else Shortcut(root, target, depths[target] - 1)
+
+
+def _families(roots: list[Root], shown: set[str], history: History, at: Position) -> list[Family]:
+    families = []
+    for root in (root for root in roots if shown.intersection(root.memories)):
+        members = set(walk(root.memories, lambda id_: _children(id_, history, at)))
+        backed_otherwise = [
+            id_
+            for id_ in members
+            if any(edge.source not in members for edge in Ancestry(history).backers(id_, at))
+        ]
+        members -= set(walk(backed_otherwise, lambda id_: _children(id_, history, at)))
+        if shown & (members - set(root.memories)):
+            families.append(Family(root, len(members)))
+    return sorted(families, key=lambda family: -family.size)

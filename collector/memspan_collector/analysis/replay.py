@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from memspan_collector.analysis.findings import Finding, check
 from memspan_collector.analysis.inquiry import Inquiry
-from memspan_collector.analysis.rules.rule import Rule
+from memspan_collector.analysis.rules.rule import Rule, Severity
 from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.model import TurnSummary
@@ -15,6 +16,13 @@ from memspan_collector.model import TurnSummary
 class Replay(Scene):
     turn: TurnSummary
     findings: list[Finding]
+
+    @cached_property
+    def at_fault(self) -> list[str]:
+        """The loaded memories that its errors and warnings name."""
+        serious = [found for found in self.findings if found.severity is not Severity.INFO]
+        loaded = {fact.id for fact in self.loaded}
+        return list(dict.fromkeys(id_ for f in serious for id_ in f.memories if id_ in loaded))
 
 
 def replay(inquiry: Inquiry, turn: str, rules: Sequence[Rule], policy: Policy) -> Replay:

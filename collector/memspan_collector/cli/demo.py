@@ -24,7 +24,7 @@ def demo(
     project = location.open()
     if set(project.health().services) - {script.SERVICE}:
         terminal.say(f"{project.folder} holds your own recordings, so the demo goes beside them.")
-        location = location._replace(dir=project.folder / "demo", db=None)
+        location = location._replace(dir=project.folder / script.FOLDER, db=None)
         project = location.open()
     if not project.health().spans:
         script.record(project.folder)

@@ -1,8 +1,10 @@
+import errno
 import importlib.util
 import os
 import socket
 import subprocess
 import sys
+from typing import Annotated
 
 import typer
 
@@ -10,6 +12,9 @@ from memspan_collector.cli import options
 from memspan_collector.errors import MemspanError
 
 INSTALL_VIEWER = 'The viewer needs the viz extra: run `pip install ".[viz]"` in memspan\'s clone.'
+TOKEN_VARIABLE = "MEMSPAN_UI_TOKEN"
+_LOOPBACK = "127.0.0.1"
+_MIN_TOKEN = 16
 _USUAL_PORTS = range(8501, 8600)
 
 
@@ -17,6 +22,9 @@ def ui(
     context: typer.Context,
     port: options.Port = None,
     no_open: options.NoOpen = False,
+    host: Annotated[
+        str, typer.Option(help=f"The address to listen on. Any other needs ${TOKEN_VARIABLE}.")
+    ] = _LOOPBACK,
     dir: options.Dir = None,
     db: options.Db = None,
     config: options.Config = None,
@@ -24,18 +32,34 @@ def ui(
     """Open the viewer, on 127.0.0.1."""
     if not viewer_is_installed():
         raise MemspanError(INSTALL_VIEWER)
-    serve(options.location(context, dir, db, config), port, open_browser=not no_open)
+    serve(options.location(context, dir, db, config), port, open_browser=not no_open, host=host)
 
 
 def viewer_is_installed() -> bool:
     return all(importlib.util.find_spec(name) for name in ("streamlit", "plotly"))
 
 
-def serve(location: options.Location, port: int | None, *, open_browser: bool) -> None:
+def serve(
+    location: options.Location, port: int | None, *, open_browser: bool, host: str = _LOOPBACK
+) -> None:
     """Hand this process over to the viewer, which the collector may not import."""
+    host = _LOOPBACK if host == "localhost" else host
+    token = os.environ.get(TOKEN_VARIABLE, "")
+    if (token or host not in (_LOOPBACK, "::1")) and len(token) < _MIN_TOKEN:
+        raise MemspanError(
+            f"Whoever reaches the viewer at {host} can read every recording. Set {TOKEN_VARIABLE} "
+            f"to a secret of at least {_MIN_TOKEN} characters; the viewer will ask for it."
+        )
     project = location.open()
     project.health()  # a bad store is reported here, not in a browser
-    arguments = ["--dir", str(project.folder), "--port", str(_free_port(port))]
+    arguments = [
+        "--dir",
+        str(project.folder),
+        "--host",
+        host,
+        "--port",
+        str(_free_port(host, port)),
+    ]
     arguments += ["--config", str(location.config)] if location.config else []
     arguments += ["--db", location.db] if location.db else []
     arguments += ["--open"] if open_browser else []
@@ -49,12 +73,15 @@ def serve(location: options.Location, port: int | None, *, open_browser: bool) -
     os.execv(sys.executable, command)
 
 
-def _free_port(wanted: int | None) -> int:
+def _free_port(host: str, wanted: int | None) -> int:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for port in [wanted] if wanted else _USUAL_PORTS:
         try:
-            socket.create_server(("127.0.0.1", port)).close()
+            socket.create_server((host, port), family=family).close()
         except OSError as error:
-            cause = os.strerror(error.errno or 0)
+            if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+                raise MemspanError(f"{host!r} is not an address of this machine.") from error
+            cause = os.strerror(error.errno)
         else:
             return port
     raise MemspanError(f"Cannot listen on port {port}: {cause}. Choose another with --port.")

@@ -7,6 +7,8 @@ from memspan import Record
 from memspan_collector.demo.agent import Agent
 
 SERVICE = "memspan-demo"
+FOLDER = "demo"
+"""Where it goes in a data folder that is meant for other recordings."""
 
 
 def record(folder: Path) -> None:

@@ -1,0 +1,94 @@
+"""Finds turns and memories by text as people paste it: reformatted, cut short or retold."""
+
+from __future__ import annotations
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from memspan_collector import prose
+from memspan_collector.analysis import words
+from memspan_collector.analysis.scene import Fact, Scene
+from memspan_collector.model import TurnSummary
+
+MAX_QUERY = 2_000
+_MOST_WORDS = 0.6
+_MIN_ID_PREFIX = 6
+_MIN_QUOTED_WORDS = 3
+_NOT_WORDS = re.compile(r"[\W_]+")
+
+
+class Query:
+    def __init__(self, text: str) -> None:
+        self._text = text.strip()[:MAX_QUERY]
+        self._folded = _fold(self._text)
+        self._claim = words.claim(self._text)
+
+    def fit(self, content: Any) -> float:
+        """2 if the content has the query word for word, up to 1 for its words, 0 for too few."""
+        if content is None:
+            return 0
+        text = prose.text(content)
+        if self._is_in(text):
+            return 2
+        claim = words.claim(content)
+        share = words.share(self._claim, claim)
+        if len(claim.stems) >= _MIN_QUOTED_WORDS:  # a long paste may hold all of a short text
+            share = max(share, 0.9 * (claim.stems <= self._claim.stems))
+        return share if share >= _MOST_WORDS else 0
+
+    def names(self, id_: str) -> bool:
+        is_prefix = len(self._text) >= _MIN_ID_PREFIX and id_.startswith(self._text)
+        return is_prefix or id_ == self._text
+
+    def _is_in(self, text: str) -> bool:
+        if not self._folded:
+            return bool(self._text) and self._text in text
+        start = "" if words.is_unspaced(self._folded) else " "
+        return start + self._folded in " " + _fold(text)
+
+
+@dataclass(frozen=True, slots=True)
+class TurnMatch:
+    turn: TurnSummary
+    where: Literal["id", "answer", "question", "memory"]
+    fit: float
+    fact: Fact | None = None
+    """The memory that matched, which the turn loaded."""
+
+
+def find_turns(query: Query, scenes: Iterable[Scene], rank: Mapping[str, int]) -> list[TurnMatch]:
+    """What was said before what was loaded; then by fit, `rank` of suspects, and the newest."""
+    matches = [match for scene in scenes if (match := _match(query, scene))]
+    return sorted(
+        matches,
+        key=lambda m: (
+            m.where == "memory",
+            -m.fit,
+            rank.get(m.turn.id, len(rank)),
+            -m.turn.started,
+        ),
+    )
+
+
+def _match(query: Query, scene: Scene) -> TurnMatch | None:
+    if (turn := scene.turn) is None:
+        return None
+    if query.names(turn.id):
+        return TurnMatch(turn, "id", 3)
+    said = [
+        TurnMatch(turn, "answer", query.fit(turn.output)),
+        TurnMatch(turn, "question", query.fit(turn.input)),
+    ]
+    if not any(match.fit for match in said):
+        said += [TurnMatch(turn, "memory", query.fit(fact.content), fact) for fact in scene.loaded]
+    best = max(said, key=lambda match: match.fit)
+    return best if best.fit else None
+
+
+@functools.lru_cache(maxsize=50_000)
+def _fold(text: str) -> str:
+    return _NOT_WORDS.sub(" ", unicodedata.normalize("NFKC", text).casefold()).strip()

@@ -1,0 +1,1 @@
+"""Plotly figures: plain functions of analysis results, which know nothing of Streamlit."""

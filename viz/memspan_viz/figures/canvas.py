@@ -1,0 +1,87 @@
+"""What the figures share: labels that stay text, and a bare layout."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from html import escape, unescape
+from itertools import accumulate
+from typing import Any
+
+from rich.cells import cell_len
+
+from memspan_collector import prose
+
+FONT_SIZE = 14
+HIDDEN_AXIS = {"visible": False, "fixedrange": True}
+
+HOVER_WIDTH = 440
+_HOVER_LINES = 8
+
+
+def literal(text: str) -> str:
+    """Plotly reads tags and entities in labels, `$` as TeX, and `%{` as a template."""
+    return escape(text, quote=False).replace("$", "&#36;").replace("%", "&#37;")
+
+
+def pixels(text: str) -> float:
+    """A little more than its width in the theme's font, since Plotly cannot wrap or measure."""
+    return sum(map(_advance, text))
+
+
+def _advance(character: str) -> float:
+    if cell_len(character) == 2:
+        return 15
+    if character in "mwMW@%…":
+        return 12
+    if character in " fijlrtI.,:;'!|()":
+        return 4.2
+    return 8.9 if character.isupper() or not character.isascii() else 7.5
+
+
+def wrap(text: str, width: float, lines: int) -> list[str]:
+    """As literal lines of at most `width` pixels, ending in an ellipsis if there is more."""
+    rest, wrapped = prose.shorten(text, round(width * lines)), list[str]()
+    while rest and len(wrapped) < lines:
+        ending = "…" * (len(wrapped) == lines - 1 and pixels(rest) > width)
+        ends = list(accumulate(map(_advance, rest)))
+        end = max(bisect_right(ends, width - pixels(ending)), 1)
+        space = rest.rfind(" ", end // 3, end + 1)
+        end = space if end < len(rest) and space > 0 else end
+        wrapped.append(rest[:end] + ending)
+        rest = rest[end:].lstrip()
+    return [literal(line) for line in wrapped]
+
+
+def line(text: str, width: float) -> str:
+    return "".join(wrap(text, width, 1))
+
+
+def margin_for(labels: Iterable[str]) -> int:
+    return round(max((pixels(unescape(label)) for label in labels), default=0)) + 20
+
+
+def hover(*paragraphs: str) -> str:
+    return "<br>".join(row for text in paragraphs for row in wrap(text, HOVER_WIDTH, _HOVER_LINES))
+
+
+def label(x: float, y: float, text: str, **options: Any) -> dict[str, Any]:
+    """`text` must be literal already."""
+    font = {"size": FONT_SIZE}
+    return {"x": x, "y": y, "text": text, "showarrow": False, "font": font, **options}
+
+
+def layout(height: float, *, left: int = 0, right: int = 0, **options: Any) -> dict[str, Any]:
+    return {
+        "height": round(height),
+        "margin": {
+            "l": left,
+            "r": right,
+            "t": options.pop("top", 0),
+            "b": options.pop("bottom", 0),
+        },
+        "showlegend": False,
+        "dragmode": False,
+        "hovermode": "closest",
+        "hoverlabel": {"align": "left", "font": {"size": FONT_SIZE}},
+        "font": {"size": FONT_SIZE},
+        **options,
+    }

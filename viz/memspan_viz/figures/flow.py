@@ -1,0 +1,164 @@
+"""A ribbon for each memory of a turn: from the search, through the app's choice, to the prompt."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import plotly.graph_objects as go
+
+from memspan_collector import phrases, prose
+from memspan_collector.analysis.scene import Fact
+from memspan_viz import glossary
+from memspan_viz.figures import canvas
+from memspan_viz.palette import BLUE, GREY, RED, tint
+
+_NAMED = 10
+# In pixels.
+_PITCH, _RIBBON, _GAP, _TOP = 26, 18, 30, 30
+_LABEL_WIDTH, _RIGHT = 400, 140
+_BAR = 0.018
+_CURVE = [step / 16 for step in range(17)]
+
+_CHOICES = {
+    "selected": "Selected",
+    "unreported": "Selection not reported",
+    "direct": "Not from a search",
+    "dropped": "Dropped",
+}
+_ENDS = {True: "In the prompt", None: "Not known", False: "Left out"}
+
+
+@dataclass
+class _Ribbon:
+    label: str
+    hover: str
+    choice: str
+    loaded: bool | None
+    colour: str
+    size: int = 1
+
+
+def draw(facts: Sequence[Fact], at_fault: Collection[str]) -> go.Figure:
+    """The first few are named; the rest share a ribbon for each fate."""
+    ribbons = _ribbons(facts, at_fault)
+    starts = [_TOP + (index + 0.5) * _PITCH for index in range(len(ribbons))]
+    middles, choices = _stack([r.choice for r in ribbons], list(_CHOICES), _TOP + _PITCH / 2)
+    ends, fates = _stack([r.loaded for r in ribbons], list(_ENDS), _TOP + _PITCH / 2)
+    traces, shapes, labels = [], [], []
+    for ribbon, *heights in zip(ribbons, starts, middles, ends, strict=True):
+        traces.append(_ribbon(ribbon, heights))
+        labels.append(canvas.label(0, heights[0], ribbon.label, xanchor="right", xshift=-8))
+    shapes.append(_bar(0, starts, GREY))
+    found = sum(fact.use.retrieved is not False for fact in facts)
+    labels.append(_title(0, starts, f"Retrieved: {found:,}", "left"))
+    for choice, heights in choices.items():
+        size = sum(r.size for r in ribbons if r.choice == choice)
+        if choice in ("selected", "dropped"):
+            shapes.append(_bar(0.5, heights, GREY))
+        counted = "" if choice == "unreported" else f": {size:,}"
+        labels.append(_title(0.5, heights, _CHOICES[choice] + counted, "center"))
+    for loaded, heights in fates.items():
+        size = sum(r.size for r in ribbons if r.loaded is loaded)
+        shapes.append(_bar(1, heights, BLUE if loaded else GREY))
+        text = f"<b>{_ENDS[loaded]}: {size:,}</b>"
+        middle = (heights[0] + heights[-1]) / 2
+        labels.append(canvas.label(1, middle, text, xanchor="left", xshift=8))
+    height = max(starts + middles + ends) + _PITCH / 2 + 4
+    layout = canvas.layout(
+        height,
+        left=canvas.margin_for(ribbon.label for ribbon in ribbons),
+        right=_RIGHT,
+        shapes=shapes,
+        annotations=labels,
+        xaxis={**canvas.HIDDEN_AXIS, "range": [0, 1]},
+        yaxis={**canvas.HIDDEN_AXIS, "range": [height, 0]},
+    )
+    return go.Figure(traces, layout)
+
+
+def _ribbons(facts: Sequence[Fact], at_fault: Collection[str]) -> list[_Ribbon]:
+    telling = sorted(facts, key=lambda fact: (fact.id not in at_fault, not fact.use.loaded))
+    named = {fact.id for fact in telling[: _NAMED + (len(facts) == _NAMED + 1)]}
+    ribbons, rest = [], dict[tuple[str, bool | None], int]()
+    for fact in facts:
+        use, choice = fact.use, _choice(fact)
+        if fact.id not in named:
+            rest[choice, use.loaded] = rest.get((choice, use.loaded), 0) + 1
+            continue
+        text = glossary.memory(fact.content, fact.id)
+        is_at_fault = fact.id in at_fault
+        name = canvas.line(text, _LABEL_WIDTH - 40 * is_at_fault)
+        ribbons.append(
+            _Ribbon(
+                f"<b>{name}</b>" if is_at_fault else name,
+                canvas.hover(text, *phrases.remarks(fact), phrases.how_known(use)),
+                choice,
+                use.loaded,
+                RED if is_at_fault else BLUE if use.loaded else GREY,
+            )
+        )
+    for (choice, loaded), size in rest.items():
+        words = prose.count(size, "other memory", "other memories")
+        colour = BLUE if loaded else GREY
+        ribbons.append(_Ribbon(f"<i>{words}</i>", words, choice, loaded, colour, size))
+    return ribbons
+
+
+def _choice(fact: Fact) -> str:
+    if fact.use.retrieved is False:
+        return "direct"
+    return {True: "selected", False: "dropped", None: "unreported"}[fact.use.selected]
+
+
+def _stack(
+    groups: Sequence[Any], order: Sequence[Any], top: float
+) -> tuple[list[float], dict[Any, list[float]]]:
+    """Each ribbon's height where those of a group run together, and each group's heights."""
+    heights, by_group = [0.0] * len(groups), defaultdict(list)
+    for group in (group for group in order if group in groups):
+        for index in (index for index, own in enumerate(groups) if own == group):
+            heights[index] = top
+            by_group[group].append(top)
+            top += _PITCH
+        top += _GAP
+    return heights, by_group
+
+
+def _ribbon(ribbon: _Ribbon, heights: list[float]) -> go.Scatter:
+    middle = [
+        ((leg + t) / 2, start + (end - start) * t * t * (3 - 2 * t))
+        for leg, (start, end) in enumerate([heights[:2], heights[1:]])
+        for t in _CURVE
+    ]
+    outline = [(x, y - _RIBBON / 2) for x, y in middle]
+    outline += [(x, y + _RIBBON / 2) for x, y in reversed(middle)]
+    return go.Scatter(
+        x=[x for x, _ in outline],
+        y=[y for _, y in outline],
+        mode="lines",
+        line={"width": 0},
+        fill="toself",
+        fillcolor=tint(ribbon.colour, 0.5 if ribbon.loaded else 0.24),
+        hoveron="fills",
+        hoverinfo="text",
+        text=ribbon.hover,
+    )
+
+
+def _bar(x: float, heights: list[float], colour: str) -> dict[str, Any]:
+    left = x * (1 - _BAR)
+    return {
+        "type": "rect",
+        "x0": left,
+        "x1": left + _BAR,
+        "y0": heights[0] - _RIBBON / 2 - 2,
+        "y1": heights[-1] + _RIBBON / 2 + 2,
+        "fillcolor": colour,
+        "line": {"width": 0},
+    }
+
+
+def _title(x: float, heights: list[float], text: str, anchor: str) -> dict[str, Any]:
+    top = heights[0] - _RIBBON / 2 - 3
+    return canvas.label(x, top, f"<b>{text}</b>", xanchor=anchor, yanchor="bottom")

@@ -1,0 +1,196 @@
+"""Pieces of HTML that several pages share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from memspan_collector import phrases, prose
+from memspan_collector.analysis.findings import Finding
+from memspan_collector.analysis.rules.rule import Severity
+from memspan_collector.analysis.slices import Slice
+from memspan_collector.analysis.status import Status
+from memspan_collector.analysis.suspects import Suspect
+from memspan_collector.analysis.usage import Use
+from memspan_collector.model import TurnSummary
+from memspan_collector.survey import Survey
+from memspan_viz import address, glossary, palette
+from memspan_viz.markup import Content, Html, aside, dotted, fold, join, link, tag, text
+
+TEXT_SHOWN = 400
+LINE = 160
+_LONG_BADGE = 15
+_CLUES_SHOWN = 12
+_MEMORIES_LINKED = 4
+
+
+def badge(look: palette.Look, words: str, title: str | None = None) -> Html:
+    return tag(
+        "span.badge.long" if len(words) > _LONG_BADGE else "span.badge",
+        glyph(look),
+        words,
+        style=tone(look),
+        title=title,
+    )
+
+
+def glyph(look: palette.Look) -> Html:
+    return tag("span.glyph", look.glyph, style=tone(look), aria_hidden="true")
+
+
+def tone(look: palette.Look) -> str:
+    return f"--tone:{look.colour}"
+
+
+def status(of: Status | None) -> Html:
+    if of is None:
+        return tag("span.aside", phrases.NO_STATUS)
+    return badge(palette.look(of), prose.shorten(of, 40), glossary.status(of))
+
+
+def severity(level: Severity | None) -> Html:
+    return badge(palette.SEVERITIES[level], "Unexplained" if level is None else level.capitalize())
+
+
+def loaded(use: Use) -> Html:
+    return badge(palette.LOADED[use.loaded], phrases.loaded(use))
+
+
+def session(name: str | None) -> str:
+    return prose.shorten(name, 120) if name else "(no conversation named)"
+
+
+def question(turn: TurnSummary, limit: int = LINE) -> str:
+    return prose.shorten(turn.input or "", limit) or "(question not captured)"
+
+
+def memory_link(id_: str, value: Any, limit: int = TEXT_SHOWN) -> Html:
+    return link(address.to(memory=id_), text(glossary.memory(value, id_), limit), style="memory")
+
+
+def chip(id_: str, survey: Survey) -> Html:
+    words = prose.shorten(glossary.memory(survey.content(id_), id_), 100)
+    return tag("span.chip", link(address.to(memory=id_), tag("bdi", words)))
+
+
+def turn_link(turn: TurnSummary, survey: Survey, limit: int = LINE) -> Html:
+    label = f"Turn {survey.number(turn):,}: ", tag("bdi", question(turn, limit))
+    return link(address.to(turn=turn.id), label)
+
+
+def whereabouts(turn: TurnSummary, survey: Survey) -> Html:
+    return dotted(
+        session(turn.session),
+        f"turn {survey.number(turn):,}",
+        turn.user and f"user {prose.shorten(turn.user, 60)}",
+        prose.local_time(turn.started),
+        turn.inferred and "inferred turn",
+    )
+
+
+def reason(suspect: Suspect) -> tuple[str, str | None]:
+    """Why a turn is suspect: in a few words, and in a sentence."""
+    scene = suspect.scene
+    if suspect.findings:
+        return glossary.rule(suspect.findings[0].rule), suspect.findings[0].message
+    if scene.error:
+        return "The turn ended in an error", scene.error
+    complaint = scene.feedback.reason if scene.feedback else None
+    return "Marked as a bad answer; no rule explains it", complaint
+
+
+def turn_card(turn: TurnSummary, survey: Survey, suspect: Suspect | None, *extra: Content) -> Html:
+    """The whole card is a link to the turn."""
+    answer = None if turn.output is None else prose.shorten(turn.output, LINE)
+    said = tag(
+        "div",
+        tag("div.card-title", tag("bdi", question(turn))),
+        tag("div", tag("span.aside", "Answer: "), tag("bdi", answer or "(not captured)")),
+        aside(whereabouts(turn, survey)),
+    )
+    verdict = None
+    if suspect is not None:
+        title, sentence = reason(suspect)
+        others = len(suspect.findings) - 1
+        verdict = join(
+            tag("div.verdict-line", severity(suspect.severity), tag("b", title)),
+            sentence and tag("div", prose.shorten(sentence, 320)),
+            aside(f"and {prose.count(others, 'more finding')}") if others > 0 else None,
+        )
+    right = tag("div", verdict, *extra) if verdict or any(extra) else None
+    style = tone(palette.SEVERITIES[suspect.severity]) if suspect else None
+    return tag("a.card.turn-card", said, right, href=address.to(turn=turn.id), style=style)
+
+
+def finding(found: Finding, survey: Survey, *extra: Content) -> Html:
+    memories = [chip(id_, survey) for id_ in found.memories[:_MEMORIES_LINKED]]
+    more = len(found.memories) - len(memories)
+    return tag(
+        "div.card.finding",
+        tag("div.verdict-line", severity(found.severity), tag("b", glossary.rule(found.rule))),
+        tag("div.message", text(found.message, 1_200)),
+        tag(
+            "div.pairs",
+            (aside("To fix it"), tag("div", found.advice)),
+            (aside("Look at"), tag("div", memories, f"and {more:,} more" if more else None))
+            if memories
+            else None,
+            *extra,
+        ),
+        _evidence(found, survey),
+        style=tone(palette.SEVERITIES[found.severity]),
+    )
+
+
+def affected(problem: Sequence[Finding], survey: Survey, limit: int) -> Content:
+    """The turns in which one problem showed, as a row for `finding`."""
+    turns = list(dict.fromkeys(found.turn for found in problem if found.turn))
+    lines = [
+        tag("div", turn_link(turn, survey, 100), tag("span.aside", " in ", session(turn.session)))
+        for turn in turns[:limit]
+    ]
+    if len(turns) > limit:
+        lines.append(aside(f"and {prose.count(len(turns) - limit, 'more turn')}"))
+    if any(found.turn is None for found in problem):
+        lines.append(tag("div", "Background work, outside any turn"))
+    return aside("Seen in"), tag("div", lines)
+
+
+def _evidence(found: Finding, survey: Survey) -> Html:
+    clues = []
+    for clue in found.evidence[:_CLUES_SHOWN]:
+        elsewhere = clue.turn and clue.turn != (found.turn and found.turn.id)
+        where = (
+            [", in ", turn_link(survey.turn(clue.turn or ""), survey, 60)] if elsewhere else None
+        )
+        clues.append([aside(glossary.EVIDENCE[clue.how]), tag("div", text(clue.text, 600), where)])
+    if (more := len(found.evidence) - len(clues)) > 0:
+        clues.append([aside(), aside(f"and {more:,} more")])
+    return fold("Evidence", tag("div.pairs", clues, aside("Rule"), tag("code", found.rule)))
+
+
+def pager(shown: Slice[Any], size: int, noun: str, name: str = "start") -> Html:
+    """Says which part of a list this is, with links to the rest."""
+    if not shown.folded:
+        return join()
+    last = (shown.total - 1) // size * size
+    return tag(
+        "div.pager",
+        tag("span", f"{noun} {shown.start + 1:,} to {shown.end:,} of {shown.total:,}"),
+        (
+            link(address.here(**{name: start}), label, style="button")
+            if exists
+            else tag("span.button.disabled", label)
+            for label, start, exists in (
+                ("First", 0, shown.start > 0),
+                ("Previous", max(shown.start - size, 0), shown.start > 0),
+                ("Next", shown.end, shown.end < shown.total),
+                ("Last", last, shown.end < shown.total),
+            )
+        ),
+    )
+
+
+def folded(number: int, noun: str, plural: str | None = None, where: Content = None) -> Html:
+    if number <= 0:
+        return join()
+    counted = prose.count(number, f"more {noun}", plural and f"more {plural}")
+    return aside(f"{counted} not shown. ", where)

@@ -1,0 +1,108 @@
+"""Opens the recording, and shows the page that the URL names."""
+
+import os
+import time
+from collections.abc import Callable
+
+import streamlit as st
+
+from memspan_collector.analysis.settings import Policy
+from memspan_collector.demo import script
+from memspan_collector.errors import MemspanError, NotFound
+from memspan_collector.project import Project
+from memspan_collector.survey import Survey
+from memspan_viz import address, frame, live
+from memspan_viz.markup import Content, dotted, heading, link, note, put
+from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE
+from memspan_viz.views import findings, health, memories, memory, overview, timeline, welcome
+from memspan_viz.views.replay import page as replay
+from memspan_viz.visit import Visit
+
+_PAGES: dict[str, tuple[str, Callable[[Visit], None]]] = {
+    "overview": ("Overview", overview.show),
+    "replay": ("Replay", replay.show),
+    "memories": ("Memory", memories.show),
+    "timeline": ("Timeline", timeline.show),
+    "findings": ("Findings", findings.show),
+    "health": ("Health", health.show),
+}
+
+
+def show() -> None:
+    began = time.monotonic()
+    frame.dress()
+    name, draw = _route()
+    is_demo = address.get("demo") is not None
+    place = f"{is_demo} {name} {address.get('memory')} {address.get('start')}"
+    titles = {page: title for page, (title, _) in _PAGES.items()}
+    frame.top_bar(titles, name, place, _remark(is_demo))
+    live.switch()
+    try:
+        with st.container(key="waiting"), st.spinner("Reading the recording…"):
+            project = _project(is_demo)
+            revision, survey = _survey(project)
+            visit = Visit(project, survey, _policy(project))
+            survey.report(visit.policy)
+    except MemspanError as error:
+        put(note(str(error), tone="bad"))
+        return
+    # Each page has a place of its own in the tree, so that none inherits another's leftovers.
+    slots = {page: st.empty() for page in (*_PAGES, "memory")}
+    with slots["memory" if draw is memory.show else name].container(key="page"):
+        _draw(draw if survey.health.spans or name == "health" else welcome.show, visit)
+    live.follow(project, revision, time.monotonic() - began)
+
+
+def _route() -> tuple[str, Callable[[Visit], None]]:
+    if address.get("turn"):
+        return "replay", replay.show
+    if address.get("memory"):
+        return "memories", memory.show
+    name = address.get("page")
+    name = name if name in _PAGES else "overview"
+    return name, _PAGES[name][1]
+
+
+def _draw(draw: Callable[[Visit], None], visit: Visit) -> None:
+    try:
+        draw(visit)
+    except NotFound as error:
+        back = link(address.to(), "Go to the overview")
+        put(heading("That is not in this recording", f"{error} ", back, level=1))
+    except MemspanError as error:
+        put(note(str(error), tone="bad"))
+
+
+def _remark(is_demo: bool) -> Content:
+    chosen = address.get("policy")
+    return dotted(
+        ["Showing the demo. ", link(address.to(demo=None), "Back to your data")]
+        if is_demo
+        else None,
+        link(address.to(page="findings"), f"Policy: {chosen}") if chosen in list(Policy) else None,
+    )
+
+
+def _policy(project: Project) -> Policy:
+    return next((p for p in Policy if p == address.get("policy")), project.settings.policy)
+
+
+def _survey(project: Project) -> tuple[object, Survey]:
+    """While live updates are off, the state that was last shown."""
+    shown: tuple[Project, tuple[object, Survey]] | None = st.session_state.get("shown")
+    if shown is None or shown[0] is not project or not live.is_paused():
+        shown = st.session_state["shown"] = project, project.survey()
+    return shown[1]
+
+
+@st.cache_resource(show_spinner=False)
+def _project(is_demo: bool) -> Project:
+    """Shared by every run, so that history is worked out again only when new spans arrive."""
+    variables = (DIR_VARIABLE, DB_VARIABLE, CONFIG_VARIABLE)
+    folder, db, config = (os.environ.get(name) or None for name in variables)
+    if not is_demo:
+        return Project(folder, db, config)
+    demo = Project(_project(False).folder / script.FOLDER, config=config)
+    if not demo.health().spans:
+        script.record(demo.folder)
+    return demo

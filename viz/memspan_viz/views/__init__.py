@@ -1,0 +1,1 @@
+"""The pages. Streamlit would make its own navigation of a folder that was named `pages`."""

@@ -1,0 +1,79 @@
+"""Every finding, with those of one problem together."""
+
+from collections import Counter
+
+import streamlit as st
+
+from memspan_collector import prose
+from memspan_collector.analysis.findings import Report
+from memspan_collector.analysis.settings import Policy
+from memspan_collector.analysis.slices import cut
+from memspan_viz import address, controls, filters, glossary, parts, spreadsheet
+from memspan_viz.markup import Content, Html, aside, fold, heading, link, note, put, tag
+from memspan_viz.visit import Visit
+
+_PROBLEMS_SHOWN, _TURNS_SHOWN = 15, 5
+_POLICIES = {
+    Policy.STRICT: "Also objects to loading what is disputed, unconfirmed, old or a weak match.",
+    Policy.BALANCED: "Reports what is very likely a fault.",
+    Policy.FORENSIC: "For audits: loading a retired memory is allowed.",
+}
+
+
+def show(visit: Visit) -> None:
+    title, survey = st.empty(), visit.survey
+    with st.container(horizontal=True, vertical_alignment="center"):
+        put(tag("b", "Policy"), width="content")
+        names = {policy: policy.capitalize() for policy in Policy}
+        controls.choose("policy", "Policy", names, survey.settings.policy, buttons=True)
+        put(aside(_POLICIES[visit.policy]))
+        download = st.container(width="content")
+    report = survey.report(visit.policy, filters.show(survey))
+    problems = cut(report.problems, _PROBLEMS_SHOWN, address.number("start") or 0)
+    with title:
+        put(_verdict(report))
+    if report.findings:
+        with download:
+            spreadsheet.button("findings", lambda: _csv(report))
+    cards = [
+        parts.finding(problem[0], survey, parts.affected(problem, survey, _TURNS_SHOWN))
+        for problem in problems.items
+    ]
+    pager = parts.pager(problems, _PROBLEMS_SHOWN, "Problems")
+    put(tag("div.stack", cards, pager, _limits(report), _suppressed(report)))
+
+
+def _verdict(report: Report) -> Html:
+    turns, problems = prose.count(report.turns, "turn"), report.problems
+    if not problems:
+        advice = "To trace a fact that went missing, open the turn and say what you expected."
+        return heading(f"No problems found in {turns}", advice, level=1)
+    counts = Counter(problem[0].severity for problem in problems)
+    sizes = prose.listing([prose.count(n, str(level)) for level, n in counts.items()])
+    advice = f"{sizes}, the worst first. A problem that shows in many turns is listed once."
+    return heading(f"{prose.count(len(problems), 'problem')} in {turns}", advice, level=1)
+
+
+def _limits(report: Report) -> Content:
+    if not report.limits:
+        return None
+    more = link(address.to(page="health"), "See what is missing")
+    return note(tag("b", "Not everything could be checked. "), " ".join(report.limits), " ", more)
+
+
+def _suppressed(report: Report) -> Content:
+    hidden = Counter((found.rule, by.reason) for found, by in report.suppressed)
+    lines = [
+        tag("div", f"{number:,} × ", tag("b", glossary.rule(rule)), ": ", reason)
+        for (rule, reason), number in hidden.items()
+    ]
+    summary = f"{prose.count(len(report.suppressed), 'finding')} hidden by your settings"
+    return fold(summary, lines) if lines else None
+
+
+def _csv(report: Report) -> spreadsheet.Rows:
+    yield "severity", "rule", "problem", "turn", "question", "message", "advice", "memories"
+    for found in report.findings:
+        turn = (found.turn.id, found.turn.input) if found.turn else (None, None)
+        said = (found.message, found.advice, " ".join(found.memories))
+        yield found.severity, found.rule, found.problem, *turn, *said

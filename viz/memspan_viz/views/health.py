@@ -1,0 +1,193 @@
+"""What the recording lacks, and the line of code that would supply it."""
+
+from typing import NamedTuple
+
+import streamlit as st
+
+from memspan_collector import phrases, prose
+from memspan_collector.analysis.coverage import Aspect, Coverage
+from memspan_collector.model import Health
+from memspan_viz import palette, parts
+from memspan_viz.markup import Content, Html, aside, heading, join, put, row, table, tag
+from memspan_viz.views import snippets
+from memspan_viz.visit import Visit
+
+_GAPS_SHOWN = 20
+
+
+class _Help(NamedTuple):
+    what: str
+    unit: str
+    without_it: str
+    fix: str
+
+
+_HELP = {
+    Aspect.SEARCHES: _Help(
+        "Searches of memory",
+        "searches",
+        "Nothing shows what the agent recalled.",
+        f"{snippets.RUN}\n# or, for any other memory:\n{snippets.WRAP}",
+    ),
+    Aspect.WRITES: _Help(
+        "Writes to memory",
+        "writes",
+        "A fact that was never stored cannot be told from one that was never found.",
+        f"{snippets.RUN}\n# or, for any other memory:\n{snippets.WRAP}",
+    ),
+    Aspect.LOADS: _Help(
+        "Which memories were loaded",
+        "turns with hits",
+        "A retrieved memory may never have reached the model, so most rules stay silent.",
+        f"{snippets.RUN}\n# or, in the turn:\nturn.prompt(messages)",
+    ),
+    Aspect.PROMPTS: _Help(
+        "The real prompt",
+        "turns with hits",
+        "The app's word has to be taken for what was loaded.",
+        f"{snippets.RUN}\n# or, in the turn:\nturn.prompt(messages)",
+    ),
+    Aspect.TEXT: _Help(
+        "Memories' text",
+        "memories",
+        "Memories are shown by id, and cannot be searched or compared.",
+        "memspan.init(capture_content=True)",
+    ),
+    Aspect.TURNS: _Help(
+        "Declared turns",
+        "turns",
+        "Where a turn begins and ends has to be inferred.",
+        "with memspan.turn(question) as turn:",
+    ),
+    Aspect.ANSWERS: _Help(
+        "Answers",
+        "turns with hits",
+        "A turn cannot be found by pasting its answer.",
+        "turn.answer(reply)",
+    ),
+    Aspect.USERS: _Help(
+        "Who was talking",
+        "turns",
+        "One user's memory reaching another goes unnoticed.",
+        "memspan.turn(question, user=user_id)",
+    ),
+    Aspect.SESSIONS: _Help(
+        "Conversations",
+        "turns",
+        "Unrelated turns are replayed as one conversation.",
+        "memspan.turn(question, session=session_id)",
+    ),
+    Aspect.SELECTION: _Help(
+        "Why hits were dropped",
+        "turns with hits",
+        "A hit that the app filtered out looks like one that did not fit the prompt.",
+        "turn.retrieve(query, hits, selected=kept,\n              dropped={hit_id: reason})",
+    ),
+    Aspect.ORIGINS: _Help(
+        "Where memories came from",
+        "memories",
+        "The user's word cannot be told from the model's guess or a web page.",
+        'memspan.store(memspan.Record(id, text, origin="user"))',
+    ),
+    Aspect.FEEDBACK: _Help(
+        "Feedback on answers",
+        "ratings",
+        "A bad answer that breaks no rule is not listed as suspect.",
+        'turn.feedback(False, "wrong city")',
+    ),
+}
+
+
+def show(visit: Visit) -> None:
+    health, coverage = visit.survey.health, visit.survey.coverage
+    missing = [entry for entry in coverage if entry.is_missing]
+    put(_verdict(visit, len(missing)))
+    put(_losses(health))
+    if missing:
+        put(heading("Not instrumented", "What matters most for diagnosis comes first."))
+    for entry in missing:
+        with st.container(border=True):
+            left, right = st.columns([9, 11], vertical_alignment="center")
+            with left:
+                put(_blind_spot(entry))
+            right.code(_HELP[entry.aspect].fix, language=None, wrap_lines=True)
+    if covered := [entry for entry in coverage if not entry.is_missing]:
+        items = (tag("div.item", _HELP[e.aspect].what, aside(_share(e))) for e in covered)
+        put(heading("Instrumented"), tag("div.grid.tight", items))
+
+
+def _verdict(visit: Visit, blind_spots: int) -> Html:
+    health = visit.survey.health
+    if phrases.losses(health):
+        title = "Part of the recording is missing"
+    elif not health.spans:
+        title = "Nothing is recorded yet"
+    elif blind_spots:
+        title = f"Nothing is known to be lost; {prose.count(blind_spots, 'blind spot')} to close"
+    else:
+        title = "Nothing is known to be missing"
+    recorded = f"{prose.count(health.turns, 'turn')} and {prose.count(health.spans, 'span')}"
+    return heading(
+        title,
+        f"{recorded} (a span is one recorded step) in ",
+        tag("code", str(visit.project.folder)),
+        level=1,
+    )
+
+
+def _losses(health: Health) -> Html:
+    tiles = [
+        (
+            health.lost_spans,
+            "Spans lost",
+            "Sent by the agent, but never arrived. Check its log and disk.",
+        ),
+        (
+            health.rejected,
+            "Rejected",
+            "Spans or lines that could not be read. They stay in their file.",
+        ),
+        (sum(health.gaps.values()), "Gaps", "Operations that could be recorded only in part."),
+        (
+            health.trimmed_values,
+            "Values trimmed",
+            "Too long to keep whole. Their beginning was kept.",
+        ),
+        (health.masked_secrets, "Secrets masked", "Strings that looked like keys or passwords."),
+    ]
+    gaps = list(health.gaps.items())
+    gap_rows = (row(prose.shorten(gap, 400), f"{n:,}") for gap, n in gaps[:_GAPS_SHOWN])
+    rejections = (row(r.cause[:400], r.file, f"{r.line:,}") for r in health.rejections)
+    lists: list[Content] = []
+    if gaps:
+        lists += heading("Gaps"), table("losses", ("What was not recorded", "Times"), gap_rows)
+        lists.append(parts.folded(len(gaps) - _GAPS_SHOWN, "kind"))
+    if health.rejections:
+        lists += heading("Rejected"), table("losses", ("Why", "File", "Line"), rejections)
+        lists.append(parts.folded(health.rejected - len(health.rejections), "line"))
+    cards = (
+        tag(
+            "div.card",
+            tag("div.figure", f"{number:,}"),
+            tag("b", name),
+            aside(meaning),
+            style=f"--tone:{palette.AMBER}" if number else None,
+        )
+        for number, name, meaning in tiles
+    )
+    return join(tag("div.tiles", cards), lists)
+
+
+def _blind_spot(entry: Coverage) -> Html:
+    advice = _HELP[entry.aspect]
+    title = [advice.what, tag("span.count", _share(entry))]
+    return heading(title, advice.without_it, level=3)
+
+
+def _share(entry: Coverage) -> str:
+    if entry.of is None:
+        return f"{entry.seen:,} recorded" if entry.seen else "none recorded"
+    whole = f"of {entry.of:,} {_HELP[entry.aspect].unit}"
+    if entry.is_missing:
+        return f"missing for {entry.of - entry.seen:,} {whole}"
+    return f"{entry.seen:,} {whole}"

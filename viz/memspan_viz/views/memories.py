@@ -1,0 +1,82 @@
+"""The list of memories."""
+
+import time
+from collections.abc import Iterable
+
+import streamlit as st
+
+from memspan_collector import prose
+from memspan_collector.analysis.listing import Order, Shelf
+from memspan_collector.analysis.tallies import Tally
+from memspan_viz import address, controls, filters, parts, spreadsheet
+from memspan_viz.markup import Html, aside, heading, put, row, table, tag
+from memspan_viz.visit import Visit
+
+_SHOWN = 25
+_SHELVES = {
+    Shelf.ALL: "All memories",
+    Shelf.LIVE: "Not retired",
+    Shelf.DISPUTED: "Disputed",
+    Shelf.RETIRED: "Retired",
+    Shelf.PASSED_OVER: "Often retrieved, never loaded",
+    Shelf.NEVER_RETRIEVED: "Never retrieved",
+}
+_ORDERS = {
+    Order.LOADED: "Most loaded first",
+    Order.RETRIEVED: "Most retrieved first",
+    Order.NEWEST: "Last changed first",
+    Order.OLDEST: "Oldest first",
+}
+
+
+def show(visit: Visit) -> None:
+    title, columns = st.empty(), st.columns([2.055, 1, 1])
+    with columns[0]:
+        query = controls.text("q", "Search", "Search memories by their text or id")
+    with columns[1]:
+        shelf = controls.choose("shelf", "Show", _SHELVES, Shelf.ALL)
+    with columns[2]:
+        order = controls.choose("order", "Order", _ORDERS, Order.LOADED)
+    asked = (query, filters.show(visit.survey), shelf, order)
+    found = visit.survey.memories(*asked, address.number("start") or 0, _SHOWN)
+    advice = "Open one to see where it came from, how it changed, and the answers that it reached."
+    if not found.total:
+        with title:
+            put(heading("No memories", "None on record fits this search.", level=1))
+        return
+    with title:
+        put(heading(prose.count(found.total, "memory", "memories"), advice, level=1))
+    put(list_of(found.items), parts.pager(found, _SHOWN, "Memories"))
+    spreadsheet.button(
+        "memories", lambda: _csv(visit.survey.memories(*asked, 0, found.total).items)
+    )
+
+
+def list_of(tallies: Iterable[Tally]) -> Html:
+    headers = ("Memory", "Status", "Owner", "Retrieved in", "Loaded in")
+    return table("memories", headers, map(_row, tallies))
+
+
+def _row(tally: Tally) -> Html:
+    memory, state = tally.memory, tally.memory.state
+    versions = len(memory.versions)
+    loaded = prose.count(tally.loaded, "turn") if tally.loaded or not tally.undecided else None
+    return row(
+        [
+            parts.memory_link(memory.id, state.content),
+            aside(prose.count(versions, "version")) if versions > 1 else None,
+        ],
+        parts.status(state.status_at(time.time_ns())),
+        tag("bdi", prose.shorten(state.owner, 60)) if state.owner else aside("not reported"),
+        prose.count(tally.retrieved, "turn"),
+        [loaded, aside(f"{tally.undecided:,} not known") if tally.undecided else None],
+    )
+
+
+def _csv(tallies: Iterable[Tally]) -> spreadsheet.Rows:
+    yield "id", "text", "status", "owner", "retrieved_in", "loaded_in", "load_unknown_in"
+    for tally in tallies:
+        state = tally.memory.state
+        content = None if state.content is None else prose.text(state.content)
+        about = (tally.memory.id, content, state.status_at(time.time_ns()), state.owner)
+        yield *about, tally.retrieved, tally.loaded, tally.undecided

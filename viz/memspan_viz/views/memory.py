@@ -1,0 +1,178 @@
+"""One memory: what is wrong with it, where it came from, its standing, and whom it reached."""
+
+import streamlit as st
+
+from memspan_collector import phrases, prose
+from memspan_collector.analysis.earned import Gate
+from memspan_collector.analysis.scene import Fact
+from memspan_collector.analysis.story import Story
+from memspan_collector.model import TurnSummary
+from memspan_viz import address, glossary, palette, parts
+from memspan_viz.markup import (
+    Content,
+    Html,
+    aside,
+    dotted,
+    fold,
+    heading,
+    join,
+    link,
+    put,
+    row,
+    table,
+    tag,
+    text,
+)
+from memspan_viz.views import family_tree, memory_past
+from memspan_viz.visit import Visit
+
+_ROOM = 1180
+_PROBLEMS_SHOWN, _TURNS_SHOWN, _FACTS_SHOWN = 4, 15, 3
+_HEADLINE, _TEXT_SHOWN = 200, 40_000
+_GATES = {
+    "independent roots": "Independent sources",
+    "use without correction": "Used without correction",
+    "source trust": "Trusted source",
+    "no live objection": "Not contradicted",
+    "stability": "Stable",
+    "low tension": "Few rebuttals",
+}
+
+
+def show(visit: Visit) -> None:
+    survey = visit.survey
+    story = survey.story(survey.memory(address.get("memory") or "").id)
+    put(_header(story))
+    problems = survey.findings_about(story.id, visit.policy, _PROBLEMS_SHOWN)
+    cards = [parts.finding(p[0], survey, parts.affected(p, survey, 3)) for p in problems.items]
+    rest = link(address.to(page="findings"), "See all findings")
+    put(tag("div.stack", cards, parts.folded(problems.folded, "problem", where=rest)))
+    with st.container():
+        marks = {story.id: "this memory"}
+        if not family_tree.show(visit, "Where it came from", [story.id], None, marks, _ROOM):
+            put(heading("Where it came from", _lone_origin(story)))
+    put(_standing(story))
+    put(memory_past.statuses(story, survey))
+    put(memory_past.versions(story, survey))
+    put(_reach(story, visit))
+
+
+def _header(story: Story) -> Html:
+    state = story.state
+    words = glossary.memory(state.content, story.id)
+    title = prose.shorten(words, _HEADLINE)
+    fields = {
+        "owner": state.owner,
+        "scope": state.scope,
+        "tier": state.tier,
+        "key": state.key,
+        "store": state.store,
+        "expires": None if state.expires_at is None else prose.local_time(state.expires_at),
+        "id": story.id,
+    }
+    about = dotted(*(f"{name} {prose.shorten(v, 100)}" for name, v in fields.items() if v))
+    successor = state.superseded_by
+    return tag(
+        "div.memory-header",
+        aside(link(address.to(page="memories"), "← All memories")),
+        heading(tag("bdi", title), level=1),
+        tag(
+            "div.verdict-line",
+            story.status and parts.status(story.status),
+            tag("span", glossary.status(story.status), "."),
+            None if story.status else ["The evidence earns it", parts.status(story.earned.status)],
+            successor
+            and tag(
+                "span",
+                "Replaced by ",
+                parts.memory_link(successor, story.history.memory(successor).state.content, 120),
+            ),
+            tag("span", "Its write is not known to be committed.") if state.pending else None,
+        ),
+        aside(about),
+        fold("The whole text", text(words, _TEXT_SHOWN)) if title != words else None,
+        fold("Metadata", text(prose.text(state.metadata), _TEXT_SHOWN)) if state.metadata else None,
+    )
+
+
+def _lone_origin(story: Story) -> str:
+    state = story.state
+    origin = "Its origin is not recorded"
+    if state.origin is not None:
+        origin = f"It is {glossary.origin(state.origin)} ({glossary.TRUST[story.trust]})"
+    source = f"; its source is {prose.shorten(state.source, 200)}" if state.source else ""
+    return f"{origin}{source}. No summary, correction or link joins it to another memory."
+
+
+def _standing(story: Story) -> Html:
+    reported = tag(
+        "div.card",
+        aside("The provider says"),
+        tag("div.verdict-line", parts.status(story.status), glossary.status(story.status) + ".")
+        if story.status
+        else tag("div", "Nothing: it reports no status."),
+    )
+    earned = tag(
+        "div.card",
+        aside("The recorded evidence earns it"),
+        tag("div.verdict-line", parts.status(story.earned.status), _sentence(story.earned.reason)),
+    )
+    return join(
+        heading("How far it can be trusted", "To be canonical, a memory must pass all six gates."),
+        tag("div.grid", reported, earned),
+        table(
+            "gates",
+            ("Gate", "Result", "Why", "What would change it"),
+            map(_gate, story.earned.gates),
+        ),
+    )
+
+
+def _gate(gate: Gate) -> Html:
+    result = parts.badge(palette.GATES[gate.passed], phrases.gate_result(gate))
+    name = tag("b", _GATES.get(gate.name, gate.name))
+    return row(name, result, _sentence(gate.detail), _sentence(gate.would_change))
+
+
+def _sentence(words: str) -> str:
+    is_code = "(" in words.partition(" ")[0]
+    return words if is_code else f"{words[:1].upper()}{words[1:]}."
+
+
+def _reach(story: Story, visit: Visit) -> Html:
+    turns = visit.survey.reach(story, address.number("rows") or 0, _TURNS_SHOWN)
+    if not turns.total:
+        return heading("The turns that it reached", "No recorded turn retrieved or loaded it.")
+    summary = "No prompt is known to have held it"
+    if story.loaded_in:
+        summary = f"It was in the prompt of {prose.count(len(story.loaded_in), 'turn')}"
+    if further := len(story.reached) - len(story.loaded_in):
+        summary += f". Memories made from it reached {prose.count(further, 'other turn')}"
+    rows = (_reached(turn, facts, story, visit) for turn, facts in turns.items)
+    return join(
+        heading("The turns that it reached", f"{summary}. The newest come first."),
+        table("reach", ("Turn", "Answer", "Loaded"), rows),
+        parts.pager(turns, _TURNS_SHOWN, "Turns", "rows"),
+    )
+
+
+def _reached(turn: TurnSummary, facts: list[Fact], story: Story, visit: Visit) -> Html:
+    suspect = visit.survey.suspect(turn.id, visit.policy)
+    own = [fact for fact in facts if fact.id == story.id]
+    heirs = [fact for fact in facts if fact.id != story.id]
+    how: list[Content] = [parts.loaded(fact.use) for fact in own]
+    how += [
+        tag("div", "through ", parts.memory_link(fact.id, fact.content, 90))
+        for fact in heirs[:_FACTS_SHOWN]
+    ]
+    return row(
+        [
+            parts.turn_link(turn, visit.survey),
+            aside(dotted(parts.session(turn.session), prose.local_time(turn.started))),
+        ],
+        [
+            tag("bdi", prose.shorten(turn.output or "", parts.LINE) or "(not captured)"),
+            tag("div", parts.severity(suspect.severity)) if suspect else None,
+        ],
+        [how, parts.folded(len(heirs) - _FACTS_SHOWN, "descendant")],
+    )

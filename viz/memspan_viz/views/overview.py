@@ -1,0 +1,103 @@
+"""Where to start: the suspect turns, or a search for the one in hand."""
+
+import streamlit as st
+
+from memspan_collector import phrases, prose
+from memspan_collector.analysis.findings import Report
+from memspan_collector.analysis.listing import Order, Shelf
+from memspan_collector.analysis.search import TurnMatch
+from memspan_collector.analysis.selection import Selection
+from memspan_viz import address, controls, filters, glossary, parts
+from memspan_viz.markup import Content, aside, heading, link, note, put, tag, text
+from memspan_viz.views import memories, usage
+from memspan_viz.visit import Visit
+
+_TURNS_SHOWN = 10
+_NEWEST_SHOWN = 4
+_MEMORIES_SHOWN = 5
+
+
+def show(visit: Visit) -> None:
+    title = st.empty()
+    query = controls.text(
+        "q", "Search", "Paste the bad answer, or search for a question or a memory's text"
+    )
+    selection = filters.show(visit.survey)
+    if query:
+        with title:
+            put(heading("Search", "Answers, questions and memories, best match first.", level=1))
+        _results(visit, query, selection)
+        return
+    survey, start = visit.survey, address.number("start") or 0
+    suspects = survey.suspects(visit.policy, selection, start, _TURNS_SHOWN)
+    report = survey.report(visit.policy, selection)
+    with title:
+        put(_verdict(suspects.total, report, selection))
+    cards = [parts.turn_card(suspect.turn, survey, suspect) for suspect in suspects.items]
+    pager = parts.pager(suspects, _TURNS_SHOWN, "Suspect turns")
+    put(tag("div.stack", cards, pager, _caveats(visit, report)))
+    if not suspects.total and report.turns:
+        newest = survey.newest_turns(selection, _NEWEST_SHOWN).items
+        cards = [parts.turn_card(turn, survey, None) for turn in newest]
+        put(heading("The latest turns"), tag("div.grid", cards))
+    usage.show(visit, selection)
+
+
+def _verdict(suspects: int, report: Report, selection: Selection) -> Content:
+    if not report.turns:
+        if selection != Selection():
+            return heading("No turn fits these filters", link(address.to(), "Clear them"), level=1)
+        more = link(address.to(page="health"), "See how to record turns")
+        return heading("No turns are recorded", "Only memory operations are. ", more, level=1)
+    turns = prose.count(report.turns, "turn")
+    if not suspects:
+        advice = "The rules found nothing. If an answer was bad all the same, paste it below."
+        return heading(f"Nothing looks suspect in {turns}", advice, level=1)
+    verb = "looks" if suspects == 1 else "look"
+    advice = "A turn is one question and its answer. Open one to see what the agent remembered."
+    return heading(f"{suspects:,} of {turns} {verb} suspect", advice, level=1)
+
+
+def _caveats(visit: Visit, report: Report) -> Content:
+    said = []
+    unlisted = sum(all(found.turn is None for found in problem) for problem in report.problems)
+    if unlisted:
+        problems = prose.count(unlisted, "problem")
+        more = link(address.to(page="findings", **filters.current()), "See all findings")
+        said.append(note(f"Background work, outside any turn, has {problems}. ", more))
+    if lacking := [*(f"{loss}." for loss in phrases.losses(visit.survey.health)), *report.limits]:
+        more = link(address.to(page="health"), "See what is missing")
+        said.append(note(tag("b", "The recording is not complete. "), " ".join(lacking), " ", more))
+    return said
+
+
+def _results(visit: Visit, query: str, selection: Selection) -> None:
+    survey, start = visit.survey, address.number("start") or 0
+    turns = survey.search(query, visit.policy, selection, start, _TURNS_SHOWN)
+    found = survey.memories(query, selection, Shelf.ALL, Order.LOADED, 0, _MEMORIES_SHOWN)
+    if not turns.total and not found.total:
+        advice = "Try fewer words" + (
+            "." if selection == Selection() else ", or clear the filters."
+        )
+        put(note(tag("b", "Nothing recorded matches that. "), advice))
+        return
+    cards = [
+        parts.turn_card(m.turn, survey, survey.suspect(m.turn.id, visit.policy), _how_it_matched(m))
+        for m in turns.items
+    ]
+    pager = parts.pager(turns, _TURNS_SHOWN, "Turns")
+    put(heading(prose.count(turns.total, "turn")), tag("div.stack", cards, pager))
+    if found.total:
+        rest = link(address.to(page="memories", q=query, **filters.current()), "See them all")
+        put(
+            heading(prose.count(found.total, "memory", "memories")),
+            memories.list_of(found.items),
+            parts.folded(found.folded, "memory", "memories", rest),
+        )
+
+
+def _how_it_matched(match: TurnMatch) -> Content:
+    if match.fact is None:
+        return None
+    words = glossary.memory(match.fact.content, match.fact.id)
+    return tag("div", aside("In its prompt:"), text(words, parts.LINE))

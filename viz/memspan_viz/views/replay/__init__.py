@@ -1,0 +1,1 @@
+"""The replay page, with a module for each of its sections."""

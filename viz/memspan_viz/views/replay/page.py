@@ -1,0 +1,56 @@
+"""One turn in its conversation. The verdict comes first, and then what it rests on."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from memspan_collector.analysis.replay import Replay
+from memspan_viz import address
+from memspan_viz.markup import heading, link, put
+from memspan_viz.views.replay import (
+    changes,
+    dialogue,
+    expectation,
+    facts,
+    knowledge,
+    lineage,
+    operations,
+    prompts,
+    stepper,
+    verdict,
+)
+from memspan_viz.visit import Visit
+
+_SECTIONS: tuple[Callable[[Replay, Visit], None], ...] = (
+    dialogue.show,
+    verdict.show,
+    expectation.show,
+    facts.show,
+    lineage.show,
+    prompts.show,
+    changes.show,
+    knowledge.show,
+    operations.show,
+)
+
+
+def show(visit: Visit) -> None:
+    survey, wanted = visit.survey, address.get("turn")
+    if not wanted and not survey.choices.sessions:
+        more = link(address.to(page="health"), "See how to record turns")
+        put(heading("No turns are recorded", "Only memory operations are. ", more, level=1))
+        return
+    turn = survey.turn(wanted) if wanted else visit.default_turn()
+    visit.remember(turn)
+    if not wanted:
+        address.go(turn=turn.id)
+    replay = survey.replay(turn.id, visit.policy)
+    with st.container(key="replay", horizontal=True, wrap=False, gap="medium"):
+        with st.container(key="conversation", width=240):
+            stepper.conversation(turn, visit)
+        with st.container(key="turn"):
+            stepper.show(turn, visit)
+            for section in _SECTIONS:
+                # A container each, so that one which grows does not move the next one's widgets.
+                with st.container():
+                    section(replay, visit)

@@ -1,0 +1,103 @@
+"""Moving through a conversation: its list of turns, previous, next, a slider and play."""
+
+import time
+
+import streamlit as st
+
+from memspan_collector import prose
+from memspan_collector.analysis.selection import conversation_of
+from memspan_collector.model import TurnSummary
+from memspan_collector.survey import Step
+from memspan_viz import address, controls, filters, palette, parts
+from memspan_viz.markup import Html, link, put, tag
+from memspan_viz.visit import Visit
+
+_NEARBY_TURNS = 11
+_SECONDS_A_TURN = 2.0
+
+
+def conversation(turn: TurnSummary, visit: Visit) -> None:
+    survey, session = visit.survey, conversation_of(turn)
+    filters.conversation(survey, session, lambda name: address.go(turn=survey.turn_at(name, 1).id))
+    steps = survey.steps_around(turn, visit.policy, _NEARBY_TURNS)
+
+    def more(count: int, number: int, word: str) -> Html | None:
+        if not count:
+            return None
+        href = address.to(turn=survey.turn_at(session, number).id)
+        return link(href, prose.count(count, f"{word} turn"), style="more")
+
+    timeline = address.to(page="timeline", session=session, first=steps.start)
+    put(
+        tag(
+            "nav.steps",
+            more(steps.start, steps.start, "earlier"),
+            (_step(step, turn) for step in steps.items),
+            more(steps.total - steps.end, steps.end + 1, "later"),
+            link(timeline, "See these on the timeline", style="more"),
+        )
+    )
+
+
+def _step(step: Step, current: TurnSummary) -> Html:
+    suspect = step.suspect
+    return tag(
+        "a.step",
+        tag("span.aside", f"{step.number:,}"),
+        tag("bdi", parts.question(step.turn, 54)),
+        parts.glyph(palette.SEVERITIES[suspect.severity]) if suspect else None,
+        href=address.to(turn=step.turn.id),
+        title=parts.reason(suspect)[0] if suspect else None,
+        aria_current="step" if step.turn.id == current.id else None,
+    )
+
+
+def show(turn: TurnSummary, visit: Visit) -> None:
+    survey, session = visit.survey, conversation_of(turn)
+    number, length = survey.number(turn), survey.length(session)
+    # Playing belongs to the turn that it reached, so going anywhere else stops it.
+    is_playing = st.session_state.pop("playing", None) == turn.id and number < length
+
+    def go(to: int, play: bool = False) -> None:
+        target = survey.turn_at(session, to).id
+        st.session_state["playing"] = target if play else None
+        address.go(turn=target)
+
+    with st.container(key="stepper", horizontal=True, vertical_alignment="center", wrap=False):
+        st.button("Previous", disabled=number == 1, on_click=go, args=(number - 1,))
+        st.button("Next", disabled=number == length, on_click=go, args=(number + 1,))
+        st.button(
+            "Pause" if is_playing else "Play",
+            key="play",
+            icon=":material/pause:" if is_playing else ":material/play_arrow:",
+            disabled=length == 1,
+            on_click=go,
+            args=(number if number < length else 1, not is_playing),
+        )
+        put(tag("b.position", f"Turn {number:,} of {length:,}"), width="content")
+        if length > 1:
+            key = controls.mirror("step", number)
+            st.slider(
+                "Turn",
+                1,
+                length,
+                key=key,
+                label_visibility="collapsed",
+                on_change=lambda: go(st.session_state[key]),
+            )
+        if is_playing:
+            st.session_state["playing"] = turn.id
+            shown, since = st.session_state.get("played", (None, 0.0))
+            if shown != turn.id:  # else new data, drawing the page again, would hold it still
+                st.session_state["played"] = turn.id, (since := time.monotonic())
+
+            @st.fragment(run_every=_SECONDS_A_TURN / 4)
+            def advance() -> None:
+                if time.monotonic() - since >= _SECONDS_A_TURN:
+                    go(number + 1, play=True)
+                    st.rerun()
+
+            with st.container(key="clock"):
+                advance()
+        else:
+            st.session_state.pop("played", None)

@@ -1,0 +1,75 @@
+"""One conversation's memories by its turns."""
+
+import streamlit as st
+
+from memspan_collector.analysis.selection import conversation_of
+from memspan_viz import address, controls, filters, parts
+from memspan_viz.figures import timeline as figure
+from memspan_viz.markup import Html, heading, note, put, tag
+from memspan_viz.palette import tint
+from memspan_viz.visit import Visit
+
+_TURNS_SHOWN, _ROWS_SHOWN = 25, 25
+
+
+def show(visit: Visit) -> None:
+    survey = visit.survey
+    guide = "What each turn did with each memory. Click a cell to open its turn."
+    put(heading("Timeline", guide, level=1))
+    if not survey.choices.sessions:
+        put(note("No turns are recorded."))
+        return
+    session = address.get("session")
+    if session is None or not survey.length(session):
+        session = conversation_of(visit.default_turn())
+    length = survey.length(session)
+    first = address.number("first")
+    first = max(length - _TURNS_SHOWN, 0) if first is None else first
+    top = address.number("rows") or 0
+    steps, rows = survey.timeline(
+        session, visit.policy, range(first, first + _TURNS_SHOWN), range(top, top + _ROWS_SHOWN)
+    )
+    left, right = st.columns([1, 3], gap="large", vertical_alignment="center")
+    with left:
+        filters.conversation(
+            survey, session, lambda name: address.go(page="timeline", session=name)
+        )
+    with right:
+        if steps.folded:
+            _window(session, steps.start, length)
+    put(tag("div.toolbar", _legend(), parts.pager(steps, _TURNS_SHOWN, "Turns", "first")))
+    if not rows.total:
+        put(note("These turns wrote, retrieved and loaded no memory."))
+        return
+    with st.container(key="timeline"):
+        controls.chart(
+            figure.draw(steps.items, rows.items), "timeline", lambda id_: address.go(turn=id_)
+        )
+    put(parts.pager(rows, _ROWS_SHOWN, "Changed and most used first: memories", "rows"))
+
+
+def _window(session: str, start: int, length: int) -> None:
+    key = controls.mirror("first", start + 1)
+    st.slider(
+        "First turn shown",
+        1,
+        length,
+        key=key,
+        format="From turn %d",
+        label_visibility="collapsed",
+        on_change=lambda: address.change(
+            session=session, first=st.session_state[key] - 1, rows=None
+        ),
+    )
+
+
+def _legend() -> Html:
+    keys = [(tint(sign.colour, 0.42), sign.glyph, sign.words) for sign in figure.SIGNS.values()]
+    keys.append(figure.STILL_RETIRED)
+    return tag(
+        "div.legend",
+        (
+            tag("span", tag("span.swatch", glyph, style=f"background:{colour}"), words)
+            for colour, glyph, words in keys
+        ),
+    )

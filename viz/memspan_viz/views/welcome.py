@@ -1,0 +1,43 @@
+"""An empty store: how to start, the demo, and a trace file."""
+
+import streamlit as st
+
+from memspan_viz import address
+from memspan_viz.markup import heading, link, put, tag
+from memspan_viz.views import snippets
+from memspan_viz.visit import Visit
+
+
+def show(visit: Visit) -> None:
+    folder = tag("code", str(visit.project.folder))
+    put(
+        heading(
+            "Nothing is recorded yet",
+            "memspan shows why your agent said something, and why it didn't remember something "
+            "else. This page fills in as soon as data arrives in ",
+            folder,
+            level=1,
+        )
+    )
+    left, right = st.columns([3, 2], gap="medium")
+    with left, st.container(border=True):
+        put(
+            heading(
+                "Record your agent",
+                "With no change to its code, for known memory providers and the OpenAI, Anthropic "
+                "and Google clients:",
+                level=3,
+            )
+        )
+        st.code(snippets.RUN, language="bash")
+        put(tag("div", "For any other memory, say which method does what:"))
+        st.code(snippets.WRAP, language="python")
+        put(tag("div", "To name conversations and users, mark the turns yourself:"))
+        st.code(snippets.TURN, language="python")
+    with right, st.container(border=True):
+        about = (
+            "A scripted agent with four memory bugs, such as telling someone who moved that they "
+            "still live in San Francisco. It needs no key, and stays apart from your own data."
+        )
+        button = link(address.to(demo=1), "Open the demo", style="button.primary")
+        put(heading("Look around first", about, level=3), button)
