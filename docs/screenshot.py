@@ -33,10 +33,10 @@ def main() -> None:
 def capture(url: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 940})
+        page = browser.new_page(viewport={"width": 1280, "height": 925})
         page.goto(url)
-        page.get_by_text("superseded by").last.wait_for()
-        page.wait_for_timeout(1000)
+        page.locator(".st-key-lineage .annotation-text").last.wait_for()
+        page.wait_for_function("document.fonts.status === 'loaded'")
         page.screenshot(path=Path(__file__).with_name("viewer.png"))
 
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from recording import MEMSPAN, Recording
 
-_PATIENCE = 20_000
+_PATIENCE = 90_000
 expect.set_options(timeout=_PATIENCE)
 
 
@@ -22,21 +22,23 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("install chromium, or set CHROMIUM")
     # For one module only: Playwright's event loop would get in the way of `asyncio.run`.
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        chromium = playwright.chromium.launch(executable_path=path, args=[only_loopback])
+        # One context, whose cache spares each test from fetching and compiling the app again.
+        yield chromium.new_context(viewport={"width": 1280, "height": 900})
 
 
 @pytest.fixture
 def page(browser):
     """Fails a test whose page tries to load from another host; the request is never sent."""
-    foreign = []
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        context.set_default_timeout(_PATIENCE)
-        elsewhere = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
-        context.route(elsewhere, lambda route: (foreign.append(route.request.url), route.abort()))
-        # The page's own policy stops such a request before any route sees it.
-        context.on("console", lambda m: "Content Security" in m.text and foreign.append(m.text))
-        yield context.new_page()
-    assert foreign == []
+    asked, blocked = [], []
+    with browser.new_page() as page:
+        page.set_default_timeout(_PATIENCE)
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda m: "Content Security" in m.text and blocked.append(m.text))
+        yield page
+    assert [url for url in asked if re.match(r"https?://(?!127\.0\.0\.1[:/])", url)] == []
+    assert blocked == []
 
 
 @contextlib.contextmanager

@@ -102,6 +102,7 @@ def test_each_demo_incident_is_two_clicks_from_the_overview(page, demo):
 
 def test_a_complaint_leads_to_a_turn_whose_address_survives(page, demo):
     page.goto(demo)
+    settled(page)
     page.get_by_role("textbox", name="Search").fill("it said I still live in San Francisco")
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Search")
@@ -109,6 +110,7 @@ def test_a_complaint_leads_to_a_turn_whose_address_survives(page, demo):
     page.locator(".ms-turn-card").first.click()
     expect(page.locator(".ms-answer")).to_have_text("You live in San Francisco.")
     expect(page.locator("mark")).to_have_text("Lives in San Francisco")
+    settled(page)
     page.get_by_role("textbox", name="What did you expect?").fill("Oakland")
     page.keyboard.press("Enter")
     expect(page).to_have_url(re.compile("expect=Oakland"))
@@ -159,13 +161,20 @@ def test_a_foreign_host_header_is_refused(demo):
         urllib.request.urlopen(urllib.request.Request(demo, headers={"Host": "rebound.example"}))
 
 
-def test_a_running_agents_hostile_text_shows_up_as_text(page, serve, folder):
+def test_an_upload_and_then_a_running_agents_hostile_text(page, serve, folder, tmp_path):
     token = "a-token-of-some-length"
     page.goto(serve(MEMSPAN_UI_TOKEN=token))
     page.get_by_label("This viewer needs the token").fill(token)
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Nothing is recorded yet")
     assert token not in page.url
+
+    memspan.init(tmp_path / "elsewhere")
+    with memspan.turn("Recorded elsewhere", session="elsewhere"):
+        pass
+    page.locator("input[type=file]").set_input_files(next(tmp_path.glob("elsewhere/spool/*")))
+    expect(page.locator(".ms-note").first).to_contain_text("2 spans added")
+    expect(page.locator(".ms-turn-card")).to_contain_text("Recorded elsewhere")
 
     memspan.init(folder.path)
     old = Record(AWKWARD_ID, HOSTILE, status="deprecated", owner=HOSTILE, store=HOSTILE)
@@ -182,6 +191,7 @@ def test_a_running_agents_hostile_text_shows_up_as_text(page, serve, folder):
     assert page.locator(".ms-prompt").text_content() == f"Facts:\n    {HOSTILE}"
 
     # New turns arrive; the turn, an open fold and half-typed words all stay.
+    settled(page)
     page.get_by_text("Evidence", exact=True).first.click()
     box = page.get_by_role("textbox", name="What did you expect?")
     box.fill("half a th")
@@ -194,13 +204,13 @@ def test_a_running_agents_hostile_text_shows_up_as_text(page, serve, folder):
     expect(page.locator(".ms-finding details[open]")).to_have_count(1)
     box.fill("")
 
-    markup = page.locator(".stApp").locator("img, .katex, a[href*='example']")
-    expect(markup).to_have_count(0)
+    markup = page.locator(".stApp").locator("img, .katex, a[href*='/']")
+    assert markup.evaluate_all("found => found.map(element => element.outerHTML)") == []
     page.locator(".ms-facts").get_by_role("link", name="<img").click()
     expect(page.locator("h1")).to_have_text(HOSTILE)
     page.reload()
     expect(page.locator(".ms-memory-header")).to_contain_text(f"id {AWKWARD_ID}")
-    tabs = {"Timeline": "Timeline", "Findings": "problem", "Health": "Nothing", "Memory": "3 mem"}
+    tabs = {"Timeline": "Timeline", "Findings": "problem", "Health": "lost", "Memory": "3 mem"}
     for name, title in tabs.items():
         open_tab(page, name, title)
         expect(markup).to_have_count(0)

@@ -1,4 +1,19 @@
-from memspan_viz.layout import arrange
+import re
+from functools import partial
+
+import pytest
+
+import memspan
+import scenario
+from memspan_collector.analysis.selection import Selection
+from memspan_collector.analysis.settings import Policy
+from memspan_collector.analysis.status import Status
+from memspan_collector.project import Project
+from memspan_viz import palette
+from memspan_viz.figures import canvas, flow, funnel, lineage
+from memspan_viz.figures.layout import arrange
+from scenario import TEA, note, told
+from viz import large_cases
 
 
 def test_boxes_do_not_overlap_and_a_long_edge_goes_round_them():
@@ -8,3 +23,70 @@ def test_boxes_do_not_overlap_and_a_long_edge_goes_round_them():
     _, lane, _ = layout.routes[2]
     assert lane.column == 1
     assert all(abs(lane.row - layout.nodes[id_].row) > 0.5 for id_ in ("daily", "new"))
+
+
+def survey_of(recording):
+    return Project(recording.path).survey()[1]
+
+
+def test_labels_fit_their_width_and_stay_text():
+    for text in ("WWW MMM " * 40, "住在上海" * 40, "x" * 500, "little bits " * 40):
+        lines = canvas.wrap(text, 200, 3)
+        assert len(lines) == 3
+        assert lines[-1].endswith("…")
+        assert all(150 < canvas.pixels(line) <= 200 for line in lines)
+    assert canvas.line("<a>$x$ %{y}", 200) == "&lt;a&gt;&#36;x&#36; &#37;{y}"
+
+
+def test_the_flow_names_a_few_hits_and_counts_them_all(recording):
+    turn = large_cases.many_hits(100)
+    figure = flow.draw(survey_of(recording).replay(turn, Policy.BALANCED).facts, [])
+    labels = {re.sub("<.*?>", "", label.text) for label in figure.layout.annotations}
+    assert len(figure.data) == 13
+    assert labels >= {"Retrieved: 100", "Selected: 40", "Dropped: 60", "60 other memories"}
+    assert labels >= {"In the prompt: 20", "Left out: 80", large_cases.fact(0).content}
+
+
+def test_an_unknown_load_is_not_drawn_as_left_out(recording):
+    with memspan.turn("q") as turn:
+        turn.retrieve("q", [TEA])
+    survey = survey_of(recording)
+    figures = (
+        flow.draw(survey.replay(turn.id, Policy.BALANCED).facts, []),
+        funnel.draw(survey.usage(Selection(), 5).funnel),
+    )
+    assert [figure.layout.annotations[-1].text for figure in figures] == [
+        "<b>Not known: 1</b>",
+        "1 not known",
+    ]
+
+
+def test_an_inferred_link_is_dashed(recording):
+    told(TEA)
+    memspan.summarize(note("digest", "Morning drink: tea"), ["tea"])
+    with scenario.turn() as turn:
+        turn.retrieve("q", [TEA])
+        turn.load([TEA])
+        turn.store(note("again", "The user prefers green tea in the morning"))
+    found = survey_of(recording).lineage(["tea"], None, 20, lambda nodes, links: True)
+    *arrows, captions, boxes = lineage.draw(found, {}, 900).data
+    assert dict(zip(captions.text, (arrow.line.dash for arrow in arrows), strict=True)) == {
+        "summarised in": "solid",
+        "restated<br>(inferred)": "dash",
+    }
+    assert [id_ for (id_,) in boxes.customdata] == ["tea", "digest", "again"]
+
+
+@pytest.mark.parametrize("focus", ["guess", "digest-25", "digest-99"])
+def test_a_large_lineage_is_cut_to_its_room(recording, focus):
+    large_cases.deep_lineage(100)
+    found = survey_of(recording).lineage([focus], None, 20, partial(lineage.fits, room=900))
+    assert lineage.draw(found, {}, 900).layout.width <= 900
+    assert {node.id for node in found.nodes} > {"guess", focus}
+    assert len(found.nodes) + found.folded == 100
+
+
+def test_every_status_has_its_own_shape():
+    words = ("provisional", "supported", "canonical", "disputed", "deprecated", "quarantined")
+    looks = [palette.look(Status.of(word)) for word in (*words, "expired", "forgotten", "other")]
+    assert len({look.glyph for look in looks}) == len(looks)

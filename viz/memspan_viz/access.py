@@ -10,6 +10,8 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from memspan_viz.markup import join, tag
+
 _OWN_NAMES = ("127.0.0.1", "localhost", "::1")
 _HEADERS = {
     # Even if some text did escape as markup, it could load nothing from another host.
@@ -23,7 +25,7 @@ _ASK_FOR_TOKEN = """<!doctype html><title>memspan</title>
 <meta name="color-scheme" content="light dark">
 <form style="font: 1rem system-ui; max-width: 24rem; margin: 20vh auto"><h1>memspan</h1>
 <p><label>This viewer needs the token that it was started with.<br><br>
-<input name="token" type="password" size="30" autofocus></label> <button>Open</button></form>"""
+<input name="token" type="password" size="30" autofocus></label> <button>Open</button>{}</form>"""
 
 
 class Access:
@@ -55,14 +57,16 @@ class Access:
             is_own = _name_in(host) in _OWN_NAMES
             return None if is_own else PlainTextResponse("Open the viewer at 127.0.0.1.", 400)
         offered = request.query_params.get("token")
+        rest = [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
         if offered is not None and hmac.compare_digest(_digest(offered), self._pass):
-            rest = [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
             response = RedirectResponse(f"/?{urlencode(rest)}".rstrip("?"), 303)
             response.set_cookie(self._cookie, self._pass, httponly=True, samesite="lax")
             return response
         held = request.cookies.get(self._cookie, "").encode("utf-8", "replace")
-        is_held = hmac.compare_digest(held, self._pass.encode())
-        return None if is_held else HTMLResponse(_ASK_FOR_TOKEN, 401)
+        if hmac.compare_digest(held, self._pass.encode()):
+            return None
+        link = join(tag("input", type="hidden", name=name, value=value) for name, value in rest)
+        return HTMLResponse(_ASK_FOR_TOKEN.format(link), 401)
 
 
 def _digest(secret: str) -> str:

@@ -74,7 +74,7 @@ def choose(
 def mirror(name: str, value: object) -> str:
     """Show `value` in a widget, and give its key. Setting it needlessly would undo typing."""
     key = f"field-{name}"
-    if key not in st.session_state or st.session_state[key] != value:
+    if (st.session_state[key] != value) if key in st.session_state else value:
         st.session_state[key] = value
     return key
 

@@ -7,6 +7,7 @@ import streamlit as st
 
 from memspan_collector.errors import MemspanError
 from memspan_collector.project import Project
+from memspan_viz import address
 
 _POLL_SECONDS = 1.5
 # A large recording takes a while to analyse again; this leaves most of the time to the reader.
@@ -14,11 +15,13 @@ _REST_RATIO = 4
 
 
 def follow(project: Project, revision: object, seconds_to_draw: float) -> None:
+    drawn = address.here()
     resting_until = time.monotonic() + _REST_RATIO * seconds_to_draw
 
     @st.fragment(run_every=_POLL_SECONDS)
     def watch() -> None:
-        if time.monotonic() < resting_until:
+        # A poll that crossed with a click carries the old address, and would bring it back.
+        if time.monotonic() < resting_until or address.here() != drawn:
             return
         with contextlib.suppress(MemspanError):  # the next click reports it
             if project.revision() != revision:

@@ -39,7 +39,7 @@ def _piece(part: Content) -> str:
     return join(*part)
 
 
-def tag(selector: str, *children: Content, **attributes: str | None) -> Html:
+def tag(selector: str, /, *children: Content, **attributes: str | None) -> Html:
     """`tag("div.note.bad", text)` has the classes `ms-note` and `ms-bad`."""
     name, *classes = selector.split(".")
     attributes["class"] = " ".join(f"ms-{word}" for word in classes if word) or None

@@ -14,7 +14,16 @@ from memspan_collector.survey import Survey
 from memspan_viz import address, frame, live
 from memspan_viz.markup import Content, dotted, heading, link, note, put
 from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE
-from memspan_viz.views import findings, health, memories, memory, overview, timeline, welcome
+from memspan_viz.views import (
+    findings,
+    health,
+    memories,
+    memory,
+    overview,
+    timeline,
+    upload,
+    welcome,
+)
 from memspan_viz.views.replay import page as replay
 from memspan_viz.visit import Visit
 
@@ -49,6 +58,7 @@ def show() -> None:
     # Each page has a place of its own in the tree, so that none inherits another's leftovers.
     slots = {page: st.empty() for page in (*_PAGES, "memory")}
     with slots["memory" if draw is memory.show else name].container(key="page"):
+        upload.outcome()
         _draw(draw if survey.health.spans or name == "health" else welcome.show, visit)
     live.follow(project, revision, time.monotonic() - began)
 

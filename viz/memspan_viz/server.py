@@ -27,6 +27,7 @@ _CONFIG = {
     "logger.hideWelcomeMessage": True,
     "logger.level": "warning",
     "runner.magicEnabled": False,
+    "runner.postScriptGC": False,  # it would walk the whole recording after every poll
     "client.showErrorLinks": False,  # they lead to other hosts, with the error's text
     "theme.light.primaryColor": "#1f62c4",
     "theme.light.backgroundColor": "#ffffff",

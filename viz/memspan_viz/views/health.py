@@ -7,9 +7,9 @@ import streamlit as st
 from memspan_collector import phrases, prose
 from memspan_collector.analysis.coverage import Aspect, Coverage
 from memspan_collector.model import Health
-from memspan_viz import palette, parts
+from memspan_viz import address, palette, parts
 from memspan_viz.markup import Content, Html, aside, heading, join, put, row, table, tag
-from memspan_viz.views import snippets
+from memspan_viz.views import snippets, upload
 from memspan_viz.visit import Visit
 
 _GAPS_SHOWN = 20
@@ -114,6 +114,9 @@ def show(visit: Visit) -> None:
     if covered := [entry for entry in coverage if not entry.is_missing]:
         items = (tag("div.item", _HELP[e.aspect].what, aside(_share(e))) for e in covered)
         put(heading("Instrumented"), tag("div.grid.tight", items))
+    if address.get("demo") is None:
+        put(heading("Other recordings"))
+        upload.show(visit.project)
 
 
 def _verdict(visit: Visit, blind_spots: int) -> Html:
@@ -145,7 +148,7 @@ def _losses(health: Health) -> Html:
         (
             health.rejected,
             "Rejected",
-            "Spans or lines that could not be read. They stay in their file.",
+            "Spans or lines that arrived, but could not be read.",
         ),
         (sum(health.gaps.values()), "Gaps", "Operations that could be recorded only in part."),
         (
@@ -163,7 +166,10 @@ def _losses(health: Health) -> Html:
         lists += heading("Gaps"), table("losses", ("What was not recorded", "Times"), gap_rows)
         lists.append(parts.folded(len(gaps) - _GAPS_SHOWN, "kind"))
     if health.rejections:
-        lists += heading("Rejected"), table("losses", ("Why", "File", "Line"), rejections)
+        lists += (
+            heading("Rejected"),
+            table("losses", ("Why", "File or sender", "Line or span"), rejections),
+        )
         lists.append(parts.folded(health.rejected - len(health.rejections), "line"))
     cards = (
         tag(

@@ -4,7 +4,7 @@ import streamlit as st
 
 from memspan_viz import address
 from memspan_viz.markup import heading, link, put, tag
-from memspan_viz.views import snippets
+from memspan_viz.views import snippets, upload
 from memspan_viz.visit import Visit
 
 
@@ -41,3 +41,5 @@ def show(visit: Visit) -> None:
         )
         button = link(address.to(demo=1), "Open the demo", style="button.primary")
         put(heading("Look around first", about, level=3), button)
+    with right:
+        upload.show(visit.project)

@@ -17,7 +17,7 @@ def show(replay: Replay, visit: Visit) -> None:
     if replay.feedback is not None:
         rows.append([aside("Feedback"), _said(phrases.feedback(replay.feedback), "feedback")])
     if turn.inferred is not None:
-        how = f"The program did not declare this turn. It was inferred from: {turn.inferred}"
+        how = f"The program did not declare this turn. It was inferred from {turn.inferred}."
         rows.append([aside("Inferred"), _said(how, "inferred")])
     user = "no user named" if turn.user is None else f"user {prose.shorten(turn.user, 80)}"
     about = dotted(user, prose.local_time(turn.started), f"id {prose.shorten(turn.id, 60)}")

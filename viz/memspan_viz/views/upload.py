@@ -1,0 +1,57 @@
+"""Taking in a trace file."""
+
+import tempfile
+from pathlib import Path
+
+import streamlit as st
+
+from memspan_collector.errors import MemspanError
+from memspan_collector.project import Project
+from memspan_collector.transfer.importing import import_file
+from memspan_viz import address
+from memspan_viz.markup import Html, aside, heading, note, put, tag
+
+_PROBLEMS_SHOWN = 5
+
+
+def show(project: Project) -> None:
+    # A new key after each upload empties the widget, so that no file is taken in twice.
+    key = f"upload-{st.session_state.setdefault('uploads', 0)}"
+
+    def take_in() -> None:
+        st.session_state["uploads"] += 1
+        notes = [_import(project, file.name, file.getvalue()) for file in st.session_state[key]]
+        st.session_state["imported"] = address.here(), notes
+        st.session_state.pop("shown", None)  # it is wanted even while live updates are off
+
+    with st.container(border=True):
+        formats = "OTLP as JSON or protobuf, a memspan spool file, or an Engram capture."
+        put(heading("Add a trace file", formats, level=3))
+        st.file_uploader(
+            "Trace files",
+            accept_multiple_files=True,
+            key=key,
+            on_change=take_in,
+            label_visibility="collapsed",
+        )
+
+
+def outcome() -> None:
+    """Of the last upload, until the reader goes elsewhere."""
+    where, notes = st.session_state.get("imported", (None, None))
+    if where != address.here():
+        st.session_state.pop("imported", None)
+    put(tag("div.stack", notes) if where == address.here() else None)
+
+
+def _import(project: Project, name: str, data: bytes) -> Html:
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "upload")
+            path.write_bytes(data)
+            report = import_file(project.storage, path, name=name)
+    except (MemspanError, OSError) as error:
+        return note(f"{name}: {error}", tone="bad")
+    is_clean = (report.added or report.known) and not report.rejected
+    problems = map(aside, report.problems[:_PROBLEMS_SHOWN])
+    return note(tag("b", report.summary), problems, tone="plain" if is_clean else "warning")
