@@ -1,6 +1,7 @@
 """A memory reached, or was removed by, the wrong party."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import orjson
 
@@ -15,16 +16,34 @@ from memspan_collector.analysis.status import FORGOTTEN, word
 from memspan_collector.analysis.tidying import is_tidying
 from memspan_collector.model import Operation
 
+_sessions: WeakKeyDictionary[Inquiry, dict[str | None, set[str | None]]] = WeakKeyDictionary()
+
 
 @rule(
     "scope-leak",
     Severity.ERROR,
-    'Filter every search by the current user. Give a memory that all may read scope="shared".',
+    "Filter every search by the current user or session. Give a memory that all may read "
+    'scope="shared".',
 )
 def scope_leak(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     for fact in scene.facts:
-        if severity := _someone_elses(fact.memory, fact.moment, inquiry):
-            how = "loaded" if fact.use.loaded else "retrieved"
+        how = "loaded" if fact.use.loaded else "retrieved"
+        if _is_another_sessions(fact, scene, inquiry):
+            yield Sighting(
+                f"{fact.name} belongs to the session {fact.then.owner}, but was {how} in the "
+                f"session {fact.moment.session}.",
+                [fact.id],
+                [
+                    clues.used(fact),
+                    *(
+                        clues.reported(f"the search asked for {search.owner}'s memories", search)
+                        for search, _ in fact.use.hits[:1]
+                        if search.owner is not None
+                    ),
+                ],
+                problem=repr((fact.then.owner, fact.moment.session)),
+            )
+        elif severity := _someone_elses(fact.memory, fact.moment, inquiry):
             yield Sighting(
                 f"{fact.name} belongs to {fact.then.owner}, but was {how} for {scene.user}."
                 + _doubt(severity),
@@ -49,9 +68,32 @@ def unsafe_delete(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
             )
 
 
+def _is_another_sessions(fact: Fact, scene: Scene, inquiry: Inquiry) -> bool:
+    owner, session = fact.then.owner, fact.moment.session
+    if fact.then.scope != "session" or owner is None or session in (None, owner):
+        return False
+    users = _users_by_session(inquiry)
+    if scene.user is not None and scene.user in (*users.get(owner, ()), *fact.memory.writers):
+        return False  # one person's earlier conversation
+    # Otherwise the provider's name for a conversation may just differ from the turn's.
+    return owner in users or session in inquiry.owners
+
+
+def _users_by_session(inquiry: Inquiry) -> dict[str | None, set[str | None]]:
+    if inquiry not in _sessions:
+        users = _sessions[inquiry] = {}
+        for scene in inquiry.turns.values():
+            users.setdefault(scene.turn and scene.turn.session, set()).add(scene.user)
+    return _sessions[inquiry]
+
+
 def _someone_elses(memory: Memory, op: Operation, inquiry: Inquiry) -> Severity | None:
     state = memory.at(op.position)
     if op.user is None or state.owner in (None, op.user) or state.is_for_everyone:
+        return None
+    if state.scope == "session" and (
+        state.owner == op.session or op.user in _users_by_session(inquiry).get(state.owner, ())
+    ):
         return None
     writers = _writers(memory, op)
     if op.user in writers and state.owner not in writers:
