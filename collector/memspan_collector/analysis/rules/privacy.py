@@ -82,8 +82,8 @@ def _is_another_sessions(fact: Fact, scene: Scene, inquiry: Inquiry) -> bool:
 def _users_by_session(inquiry: Inquiry) -> dict[str | None, set[str | None]]:
     if inquiry not in _sessions:
         users = _sessions[inquiry] = {}
-        for scene in inquiry.turns.values():
-            users.setdefault(scene.turn and scene.turn.session, set()).add(scene.user)
+        for turn in filter(None, (scene.turn for scene in inquiry.turns.values())):
+            users.setdefault(turn.session, set()).add(turn.user)
     return _sessions[inquiry]
 
 
