@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-providers lint install pins
+.PHONY: demo test test-providers bench lint install pins
 
 demo: .venv/viz-installed
 	$(BIN)/memspan demo $(ARGS)
@@ -11,6 +11,9 @@ test: .venv/dev-installed
 
 test-providers: .venv/dev-installed
 	$(BIN)/python tests/providers/run.py $(ARGS)
+
+bench: .venv/dev-installed
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

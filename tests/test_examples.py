@@ -2,10 +2,10 @@ import json
 import re
 import sys
 
-import locomo_fidelity
 import pytest
 
 import locomo
+import locomo_fidelity
 from offline_mem0 import hashed_words
 from recording import ROOT
 

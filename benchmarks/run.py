@@ -1,0 +1,47 @@
+"""Runs the benchmarks, and prints one Markdown table: python benchmarks/run.py [NAME...]."""
+
+import argparse
+import os
+import platform
+import re
+from pathlib import Path
+
+from frame import Benchmark
+from sdk import switched_off
+
+BENCHMARKS: dict[str, Benchmark] = {
+    "off": switched_off.rows,
+}
+
+
+def hardware() -> str:
+    processor = platform.processor() or platform.machine()
+    cpuinfo = Path("/proc/cpuinfo")
+    if cpuinfo.exists() and (model := re.search(r"model name\s*: (.+)", cpuinfo.read_text())):
+        processor = model[1]
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return (
+        f"{processor}, {os.cpu_count()} cores, {memory:.0f} GB, {platform.system()}, "
+        f"Python {platform.python_version()}; load average {os.getloadavg()[0]:.1f} at the start"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
+    # The user's settings could change a figure, or send generated spans to a real backend.
+    for setting in [name for name in os.environ if name.startswith(("OTEL_", "MEMSPAN_"))]:
+        del os.environ[setting]
+    os.environ["NO_PROXY"] = "127.0.0.1"
+    print(f"{hardware()}\n")
+    print("| What | Target | Measured | Compared with | |\n| --- | --- | --- | --- | --- |")
+    for name in names:
+        for row in BENCHMARKS[name]():
+            print(row.markdown(), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What recording costs the agent. docs/measurements.md gives the method."""
