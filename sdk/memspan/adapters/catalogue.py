@@ -4,26 +4,32 @@ from __future__ import annotations
 
 import functools
 import importlib
-import pkgutil
 from typing import TYPE_CHECKING
 
-from memspan import adapters
 from memspan.adapters._adapter import Adapter
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 GROUP = "memspan.adapters"
+# In the order that `memspan doctor` lists them: memory providers, then model clients.
+_MODULES = (
+    "mem0",
+    "mem0_hosted",
+    "langgraph",
+    "llamaindex",
+    "zep",
+    "letta",
+    "memnode",
+    "openai",
+    "anthropic",
+    "google_genai",
+)
 
 
 @functools.cache
 def built_in() -> list[Adapter]:
-    names = [module.name for module in pkgutil.iter_modules(adapters.__path__)]
-    return [
-        importlib.import_module(f"memspan.adapters.{name}").ADAPTER
-        for name in names
-        if not name.startswith("_") and name != "catalogue"
-    ]
+    return [importlib.import_module(f"memspan.adapters.{name}").ADAPTER for name in _MODULES]
 
 
 @functools.cache
