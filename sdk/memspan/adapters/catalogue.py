@@ -21,6 +21,7 @@ _MODULES = (
     "zep",
     "letta",
     "memnode",
+    "qdrant",
     "openai",
     "anthropic",
     "google_genai",
