@@ -22,6 +22,7 @@ _MODULES = (
     "zep",
     "letta",
     "memnode",
+    "chroma",
     "qdrant",
     "openai",
     "anthropic",
