@@ -18,6 +18,7 @@ _MODULES = (
     "mem0_hosted",
     "langgraph",
     "llamaindex",
+    "google_adk",
     "agno",
     "zep",
     "letta",
