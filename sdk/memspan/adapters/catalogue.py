@@ -17,6 +17,7 @@ _MODULES = (
     "mem0",
     "mem0_hosted",
     "langgraph",
+    "langmem",
     "llamaindex",
     "google_adk",
     "agno",
