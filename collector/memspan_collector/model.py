@@ -90,6 +90,9 @@ class Form(Word):
 OPERATION_TEXTS = ("query", "input", "output", "reason", "error_message")
 MENTION_TEXTS = ("content", "metadata", "drop_reason")
 
+IN_TURN, ALONE = "t", "s"
+"""The first letter of a scene's key. A turn's id or a span follows."""
+
 ERASED = "[erased]"
 """What stands in place of erased words."""
 
@@ -152,6 +155,11 @@ class Operation:
     @property
     def span(self) -> str:
         return self.trace_id + self.span_id
+
+    @property
+    def scene(self) -> str:
+        """Names what is analysed together: its turn, or itself alone if it ran outside any."""
+        return ALONE + self.span if self.turn is None else IN_TURN + self.turn
 
     @property
     def is_context(self) -> bool:

@@ -24,6 +24,8 @@ class Storage:
             raise MemspanError(f"{self.folder} is a file. Name the data folder.")
         self.database = _database_path(db) if db else self.folder / datadir.DATABASE
         self.spool = self.folder / datadir.SPOOL
+        self.index = self.database.with_name(f"{self.database.name}.index")
+        """Where this machine keeps what it has worked out from the store."""
 
     @contextlib.contextmanager
     def open(self) -> Iterator[SqliteStore]:
@@ -39,6 +41,13 @@ class Storage:
             for batch in spool.new_batches(self.spool, store.bookmarks()):
                 store.add_from_file(batch.operations, batch.rejections, batch.start, batch.end)
             store.assemble(assembly.assemble)
+            yield store
+
+    @contextlib.contextmanager
+    def open_to_read(self) -> Iterator[SqliteStore]:
+        """The store as it is, for a question that has already taken in the spool."""
+        path = self.database if os.path.exists(self.database) else None
+        with self._explaining(), contextlib.closing(SqliteStore(path)) as store:
             yield store
 
     @contextlib.contextmanager

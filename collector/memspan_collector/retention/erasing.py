@@ -37,7 +37,7 @@ class Erasing:
         self._storage = project.storage
         self.memory = None if memory is None else project.memory(memory).id
         with self._storage.open() as store:
-            spans, turns = store.spans(), store.newest_turns(None)
+            spans, turns = list(store.spans()), store.newest_turns(None)
         foreign = [op for op in spans if op.form is Form.FOREIGN]
         history = [op for op in spans if op.form is not Form.FOREIGN]
         self.eraser = Eraser(Inquiry(history, turns, project.settings), foreign, user, self.memory)

@@ -32,7 +32,7 @@ class Pruning:
         self._storage = project.storage
         cutoff = before.timestamp() * 1e9
         with self._storage.open() as store:
-            spans, turns = store.spans(), store.newest_turns(None)
+            spans, turns = list(store.spans()), store.newest_turns(None)
         self._operations = [op for op in spans if op.form is not Form.FOREIGN]
         inquiry = Inquiry(self._operations, turns, project.settings)
         old = {scene for scene in inquiry.scenes if scene.operations[-1].ended < cutoff}

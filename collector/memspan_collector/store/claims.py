@@ -3,7 +3,7 @@
 import sqlite3
 from dataclasses import replace
 
-from memspan_collector.model import Operation
+from memspan_collector.model import ALONE, Operation
 
 _JOIN = """
     UPDATE operations
@@ -17,7 +17,9 @@ def add(connection: sqlite3.Connection, claimer: Operation) -> None:
         claim: dict[str, object] = {"span": bytes.fromhex(span), "turn": claimer.turn}
         claim |= {"session": claimer.session, "user": claimer.user}
         connection.execute("REPLACE INTO claims VALUES (:span, :turn, :session, :user)", claim)
-        connection.execute(_JOIN, claim)
+        if connection.execute(_JOIN, claim).rowcount:
+            revision = (ALONE + span, claimer.started)
+            connection.execute("INSERT INTO revisions VALUES (NULL, ?, ?)", revision)
 
 
 def remove(connection: sqlite3.Connection, claimer: Operation) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +12,8 @@ from typing import Any, Literal
 import orjson
 
 from memspan_collector.model import (
+    ALONE,
+    IN_TURN,
     Arrival,
     Bookmark,
     Conversation,
@@ -24,13 +26,12 @@ from memspan_collector.model import (
     TurnSummary,
 )
 from memspan_collector.store import compaction, database, numbering, rows
+from memspan_collector.store.interface import Assembler, Changes
 from memspan_collector.store.writer import FROM_SPOOL, SEALED, Writer
-
-Assembler = Callable[[list[Operation], list[Operation]], list[Operation]]
-"""Given a trace's foreign spans, and the native ones in it or of the same time."""
 
 _REJECTIONS_LISTED = 20
 _TRACES_PER_COMMIT = 500
+_ROWS_PER_READ = 20_000
 # How much later than a foreign span the SDK's record of the same call may end.
 _TWIN_LAG = 1_000_000_000
 _IN_TRACE = "span BETWEEN ? AND ?"
@@ -126,6 +127,8 @@ class SqliteStore:
             for op in changed:
                 if writer.remove(op):
                     writer.insert(op, SEALED)
+            self._run("DELETE FROM revisions")
+            self._run("UPDATE edition SET token = random()")
 
     def set_pruned(self, runs: Iterable[Pruned], read: Bookmark) -> None:
         """Spans with these numbers are not lost, and are turned away if they arrive again."""
@@ -164,6 +167,41 @@ class SqliteStore:
     def bookmarks(self) -> dict[str, Bookmark]:
         return {row[0]: Bookmark(*row) for row in self._run("SELECT * FROM bookmarks")}
 
+    def edition(self) -> str:
+        return str(self._run("SELECT token FROM edition").fetchone()[0])
+
+    def changes(self, since: str | None) -> Changes:
+        row, revision = map(int, (since or "0 0").split())
+        with database.snapshot(self._connection):
+            query = "SELECT id, turn, span, ended, form FROM operations WHERE id > ? LIMIT ?"
+            added = self._run(query, (row, _ROWS_PER_READ)).fetchall()
+            query = "SELECT id, scene, ended FROM revisions WHERE id > ? LIMIT ?"
+            revised = self._run(query, (revision, _ROWS_PER_READ)).fetchall()
+        scenes = {scene: ended for _, scene, ended in revised}
+        for _, turn, span, ended, form in added:
+            if form != "foreign":
+                scenes[ALONE + span.hex() if turn is None else IN_TURN + turn] = ended
+        row, revision = added[-1][0] if added else row, revised[-1][0] if revised else revision
+        return Changes(scenes, f"{row} {revision}")
+
+    def scenes(self, keys: Collection[str]) -> list[Operation]:
+        turns = json.dumps([key[1:] for key in keys if key[0] == IN_TURN])
+        listed = "turn IN (SELECT value FROM json_each(?)) AND form != 'foreign'"
+        alone = "span = ? AND +turn IS NULL AND form != 'foreign'"
+        with database.snapshot(self._connection):
+            found = rows.load(self._connection, listed, turns)
+            for key in (key for key in keys if key[0] == ALONE):
+                found |= rows.load(self._connection, alone, bytes.fromhex(key[1:]))
+        return list(found.values())
+
+    def rejections(self, limit: int) -> tuple[int, list[Rejection]]:
+        (count,) = self._run("SELECT count(*) FROM rejections").fetchone()
+        first = self._run("SELECT * FROM rejections LIMIT ?", (limit,))
+        return count, [Rejection(*row) for row in first]
+
+    def pruned(self) -> list[Pruned]:
+        return [Pruned(*run) for run in self._run("SELECT * FROM pruned ORDER BY process, first")]
+
     def conversations(self) -> list[Conversation]:
         """The most recently active first."""
         query = "SELECT session, count(*) FROM turns GROUP BY session ORDER BY max(started) DESC"
@@ -197,7 +235,10 @@ class SqliteStore:
     def revision(self) -> tuple[object, ...]:
         """Changes whenever `operations` or `verdicts` would."""
         newest = self._run("SELECT id, span FROM operations ORDER BY id DESC LIMIT 1").fetchone()
-        rest = self._run("SELECT token, (SELECT max(rowid) FROM verdicts) FROM edition")
+        rest = self._run(
+            "SELECT token, (SELECT max(rowid) FROM verdicts), (SELECT max(id) FROM revisions)"
+            " FROM edition"
+        )
         return (newest, *rest.fetchone())
 
     def operations(self) -> list[Operation]:
@@ -208,10 +249,12 @@ class SqliteStore:
             numbering.close_up(operations, [Pruned(*run) for run in runs])
         return operations
 
-    def spans(self) -> list[Operation]:
-        """Everything as it is stored, foreign spans included."""
+    def spans(self) -> Iterator[Operation]:
         with database.snapshot(self._connection):
-            return list(rows.load(self._connection, "1").values())
+            (last,) = self._run("SELECT coalesce(max(id), 0) FROM operations").fetchone()
+            for start in range(0, last, _ROWS_PER_READ):
+                page = (start + 1, start + _ROWS_PER_READ)
+                yield from rows.load(self._connection, "id BETWEEN ? AND ?", *page).values()
 
     def verdicts(self, model: str | None = None) -> dict[TextPair, bool]:
         """Whether the newer text corrects the older: by this model, or by the last one asked."""

@@ -107,6 +107,7 @@ class Writer:
             claims.remove(self._connection, stored)
             if stored.form is not Form.FOREIGN:
                 self._count(stored, -1)
+                self._run("INSERT INTO revisions VALUES (NULL, ?, ?)", (stored.scene, stored.ended))
                 self._shrunk_turns.add(stored.turn)
             return stored
         return None
@@ -121,7 +122,6 @@ class Writer:
                 self._update_turn(op)
         self._run("DELETE FROM gaps WHERE count = 0")
         self._run("DELETE FROM processes WHERE spans = 0")
-        self._run("UPDATE edition SET token = random()")
 
     def _merge(self, row: int, stored_merit: int, offered: Operation, merit: int) -> None:
         stored = rows.load(self._connection, "id = ?", row)[row]

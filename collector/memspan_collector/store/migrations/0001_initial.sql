@@ -12,7 +12,7 @@ CREATE TABLE memories (
 );
 
 CREATE TABLE operations (
-    id INTEGER PRIMARY KEY,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never reused, so that it can serve as a cursor
     span BLOB NOT NULL,  -- trace id, then span id
     form TEXT NOT NULL,
     merit INTEGER NOT NULL,  -- how good a copy of the span this is
@@ -36,6 +36,13 @@ CREATE TABLE mentions (
     PRIMARY KEY (operation, position)
 ) WITHOUT ROWID;
 
+-- Scenes that changed in another way than by a new row in `operations`.
+CREATE TABLE revisions (
+    id INTEGER PRIMARY KEY,
+    scene TEXT NOT NULL,
+    ended INTEGER NOT NULL
+);
+
 CREATE TABLE pruned (
     process TEXT NOT NULL,
     first INTEGER NOT NULL,
@@ -43,7 +50,7 @@ CREATE TABLE pruned (
     PRIMARY KEY (process, first)
 ) WITHOUT ROWID;
 
--- Drawn anew whenever an operation is changed or removed, which tells readers to read again.
+-- Drawn anew by `erase` and `prune`, which tells readers to start afresh.
 CREATE TABLE edition (token INTEGER NOT NULL);
 INSERT INTO edition VALUES (random());
 
