@@ -19,6 +19,7 @@ _MODULES = (
     "langgraph",
     "langmem",
     "llamaindex",
+    "graphiti",
     "google_adk",
     "agno",
     "zep",
