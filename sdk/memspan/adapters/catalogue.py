@@ -22,6 +22,7 @@ _MODULES = (
     "graphiti",
     "google_adk",
     "agno",
+    "crewai",
     "zep",
     "letta",
     "memnode",
