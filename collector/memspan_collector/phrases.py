@@ -17,6 +17,7 @@ from memspan_collector.prose import NOT_CAPTURED, count, listing, quote, shorten
 
 SHORT_ID = 8
 NO_STATUS = "not reported"
+_REASON_SHOWN = 300
 
 
 def version_text(version: Version | None) -> str:
@@ -93,9 +94,9 @@ def search(op: Operation) -> str:
         f" {word} {value}" for word, value in (("in", op.store), ("owned by", op.owner)) if value
     )
     outcome = f"failed ({op.failure})" if op.failed else count(len(op.having(Role.HIT)), "hit")
-    return f"{asked}{where}: {outcome}" + (
-        ", lower scores are better" if op.lower_is_better else ""
-    )
+    direction = ", lower scores are better" if op.lower_is_better else ""
+    remark = f"; the provider adds “{shorten(op.reason, _REASON_SHOWN)}”" if op.reason else ""
+    return f"{asked}{where}: {outcome}{direction}{remark}"
 
 
 def event(happened: Event, history: History) -> str:
@@ -128,7 +129,7 @@ def event(happened: Event, history: History) -> str:
     if op.approved_by:
         parts.append(f"approved by {op.approved_by}")
     if op.reason:
-        parts.append(f"reason: {shorten(op.reason, 300)}")
+        parts.append(f"reason: {shorten(op.reason, _REASON_SHOWN)}")
     return "; ".join(parts)
 
 
@@ -147,9 +148,16 @@ def idle_writes(replay: Replay) -> list[str]:
     for op in replay.of_kind(Kind.STORE, Kind.FORGET):
         if not op.mentions and not op.gaps:
             what = f"{op.method or op.kind}" + (f" of {quote(op.input)}" if op.input else "")
-            nothing = "stored nothing" if op.kind is Kind.STORE else "removed nothing"
-            lines.append(f"The {what} " + (f"failed ({op.failure})" if op.failed else nothing))
+            lines.append(f"The {what} {_idle_outcome(op)}")
     return lines
+
+
+def _idle_outcome(op: Operation) -> str:
+    if op.failed:
+        return f"failed ({op.failure})"
+    if op.pending:
+        return "was queued; what it stored is not known"
+    return "stored nothing" if op.kind is Kind.STORE else "removed nothing"
 
 
 def turn_notes(replay: Replay) -> list[str]:
@@ -169,7 +177,10 @@ def turn_notes(replay: Replay) -> list[str]:
     gaps = dict.fromkeys(gap for op in replay.operations for gap in op.gaps or ())
     notes += [f"Not recorded: {gap}." for gap in gaps]
     if replay.facts and not replay.of_kind(Kind.LOAD, Kind.PROMPT):
-        notes.append("To see what was loaded, pass the prompt to turn.prompt(), or call load().")
+        notes.append(
+            "No prompt was seen, so what was loaded is unknown. `memspan doctor` lists the model "
+            "clients that are observed; with any other, pass the prompt to turn.prompt()."
+        )
     return notes
 
 

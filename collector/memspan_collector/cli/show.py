@@ -134,6 +134,7 @@ def _as_json(replay: Replay) -> dict[str, Any]:
                 "store": op.store,
                 "lower_is_better": bool(op.lower_is_better),
                 "error": op.failure,
+                "reason": op.reason,
                 "hits": [hit.id for hit in op.mentions],
             }
             for op in replay.of_kind(Kind.RETRIEVE)

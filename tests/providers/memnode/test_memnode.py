@@ -166,7 +166,9 @@ def test_a_conflict_links_only_the_two_hits_that_it_quotes(
     plane.conflicts = [conflict]
     ask(client, "deploy")
     assert rules(recording) == found
-    assert recording.spans("retrieve")[0].attributes["memspan.reason"] == conflict
+    turn = recording.turns()[-1]["id"]
+    assert recording.show(turn)["searches"][0]["reason"] == conflict
+    assert f"the provider adds “{conflict}”" in " ".join(recording.text("show", turn).split())
 
 
 @pytest.mark.parametrize(
