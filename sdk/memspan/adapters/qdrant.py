@@ -214,7 +214,7 @@ ADAPTER = Adapter(
     package="qdrant-client",
     versions=("1.10", "2"),
     sees="upserts, payload changes, queries with scores and their direction, and deletes by id",
-    misses="a query's words, what a filter changed or deleted, and most of a bulk load",
+    misses="a query's words, what a filter changed, most of a bulk load, older clients' search()",
 )
 
 
