@@ -26,8 +26,9 @@ from memspan_collector.model import (
     TurnSummary,
 )
 from memspan_collector.store import compaction, database, numbering, rows
+from memspan_collector.store.copies import FROM_SPOOL, SEALED
 from memspan_collector.store.interface import Assembler, Changes
-from memspan_collector.store.writer import FROM_SPOOL, SEALED, Writer
+from memspan_collector.store.writer import Writer
 
 _REJECTIONS_LISTED = 20
 _TRACES_PER_COMMIT = 500

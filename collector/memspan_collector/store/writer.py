@@ -2,18 +2,14 @@
 
 import hashlib
 import sqlite3
-from dataclasses import replace
 from typing import Any
 
 import orjson
 
 from memspan.conventions import Kind
 from memspan_collector.model import Arrival, Form, Operation
-from memspan_collector.store import claims, rows
-
-# What makes one copy of a span better than another, least first. A copy from the spool has not
-# been through the exporter's redaction. A sealed one was erased or pruned, and must stay so.
-_NUMBERED, _IN_TURN, FROM_SPOOL, _HAS_CONTENT, SEALED = 1, 2, 4, 8, 16
+from memspan_collector.store import claims, copies, rows
+from memspan_collector.store.copies import Copy
 
 # min() and the latest answer do not depend on which span came first.
 _UPSERT_TURN = """
@@ -60,15 +56,11 @@ class Writer:
 
     def add(self, operation: Operation, merit: int = 0) -> Arrival:
         """Store the operation, unless as good a copy of its span is stored already."""
-        merit |= (
-            _HAS_CONTENT * operation.has_content
-            | _IN_TURN * (operation.turn is not None)
-            | _NUMBERED * (operation.sequence > 0)
-        )
+        merit |= copies.merit_of(operation)
         query = f"SELECT id, form, merit FROM operations WHERE {_COPY}"
         if stored := self._run(query, _key(operation)).fetchone():
             row, form, stored_merit = stored
-            if form != Form.ASSEMBLED and stored_merit < SEALED and merit & ~stored_merit:
+            if form != Form.ASSEMBLED and copies.may_improve(stored_merit, merit):
                 self._merge(row, stored_merit, operation, merit)
             return Arrival.KNOWN
         if self._any_pruned and self._was_pruned(operation):
@@ -125,10 +117,7 @@ class Writer:
 
     def _merge(self, row: int, stored_merit: int, offered: Operation, merit: int) -> None:
         stored = rows.load(self._connection, "id = ?", row)[row]
-        best, other = (offered, stored) if merit > stored_merit else (stored, offered)
-        if not best.sequence:
-            best = replace(best, process=other.process, sequence=other.sequence)
-        merit = max(merit, stored_merit) | _NUMBERED * (best.sequence > 0)
+        best, merit = copies.merge(Copy(stored, stored_merit), Copy(offered, merit))
         if best == stored:
             self._run("UPDATE operations SET merit = ? WHERE id = ?", (merit, row))
         else:
