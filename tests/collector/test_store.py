@@ -14,6 +14,8 @@ from memspan_collector.errors import MemspanError
 from memspan_collector.ingest import spool
 from memspan_collector.store import database
 from recording import MEMSPAN, Recording
+from workload import Workload
+from workload_output import write_spool
 
 IDS = st.sampled_from("abc")
 RECORDS = st.builds(
@@ -144,6 +146,29 @@ def test_a_replaced_spool_file_is_read_from_its_start(recording):
     file.write_bytes(b"")
     record_turns(2)
     assert len(recording.turns()) == 3
+
+
+def test_an_unchanged_spool_file_is_not_opened_again(recording, monkeypatch):
+    record_turns(2)
+    (file,) = recording.spool_files()
+    file.write_bytes(file.read_bytes()[:-40])
+    recording.turns()
+    with monkeypatch.context() as patch:
+        patch.setattr(spool, "open", lambda *_: pytest.fail("opened"), raising=False)
+        health = recording.doctor()
+    assert (health["spans"], health["rejected"]) == (5, 1)
+
+
+def test_batches_tell_how_much_of_the_backlog_is_done(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "_BATCH_BYTES", 20_000)
+    write_spool(tmp_path, Workload(200).spans())
+    folder = tmp_path / "spool"
+    size = sum(file.stat().st_size for file in folder.iterdir())
+    batches = list(spool.new_batches(folder, {}))
+    done = [batch.done for batch in batches]
+    assert (done, done[-1], {batch.total for batch in batches}) == (sorted(set(done)), size, {size})
+    first = batches[0].end
+    assert next(spool.new_batches(folder, {first.file: first})).total == size - first.offset
 
 
 def test_spans_of_a_newer_schema_wait_for_an_upgrade(recording, monkeypatch):

@@ -1,9 +1,11 @@
 """Reads spans in memspan's own format, as docs/span-format.md gives it."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 from enum import Enum
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import orjson
 
@@ -14,8 +16,10 @@ from memspan_collector.ingest import content, otlp_json
 from memspan_collector.ingest.otlp_json import Malformed, Span
 from memspan_collector.model import Mention, Message, Operation, Relation
 
-Choice = TypeVar("Choice", bound=Enum)
+_Reader = tuple[str, type[Any] | None, Callable[[Any, str], Any]]
+"""A field, the type that it takes as it comes, and what reads or refuses any other value."""
 
+_ABOUT_MENTIONS = (names.RECORDS, names.CONTENTS, names.DROP_REASONS)
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MAX_INTEGER = 2**63 - 1
 _MAX_CONTENT_DEPTH = 64
@@ -66,7 +70,7 @@ class NewerSchema(Exception):
 def read(span: Span) -> Operation | None:
     """The span's operation, or None if it is not one of memspan's."""
     attributes = span.attributes
-    schema = _typed(attributes, names.SCHEMA, int)
+    schema = _typed(attributes.get(names.SCHEMA), names.SCHEMA, int)
     if schema is None:
         return None
     if schema > names.SCHEMA_VERSION:
@@ -74,41 +78,26 @@ def read(span: Span) -> Operation | None:
             f"written in span schema {schema}, and this memspan reads up to "
             f"{names.SCHEMA_VERSION}; upgrade memspan to read it"
         )
-    fields = {
-        field: value
-        for field, (name, kind) in OPERATION_FIELDS.items()
-        if (value := _typed(attributes, name, kind)) is not None
-    }
-    if names.RELATION in attributes:
-        fields["relation"] = _choice(Relation, attributes, names.RELATION)
-    if not (fields.get("process") and fields.get("sequence")):  # either means nothing alone
-        fields |= {"process": "", "sequence": 0}
-    if fields.get("turn") == "":
-        del fields["turn"]
-    service = span.resource.get(names.SERVICE)
+    trace_id, span_id = span.trace_id, span.span_id
     # A copy that went through the host's tracer provider has ids of that provider's making.
-    identity = _span_name(
-        attributes.get(names.COPY_OF, span.trace_id + span.span_id), names.COPY_OF
-    )
-    operation = Operation(
-        identity[:32],
-        identity[32:],
-        _choice(Kind, attributes, names.KIND),
-        span.started,
-        span.ended,
-        name=span.name,
-        parent_span_id=span.parent_span_id,
-        service=service if isinstance(service, str) else None,
-        gaps=_strings(attributes, names.GAPS),
-        claims=_claims(attributes),
-        mentions=_mentions(attributes),
-        messages=_messages(attributes),
-        **fields,
-    )
-    places = [mention.message or 0 for mention in operation.mentions]
-    if operation.messages is not None and max(places, default=0) >= max(len(operation.messages), 1):
-        raise Malformed(f"message is past the end of {names.MESSAGES}")
-    return operation
+    if names.COPY_OF in attributes:
+        original = _span_name(attributes[names.COPY_OF], names.COPY_OF)
+        trace_id, span_id = original[:32], original[32:]
+    kind = _kind(attributes.get(names.KIND), names.KIND)
+    op = Operation(trace_id, span_id, kind, span.started, span.ended)
+    _fill(op, attributes, _OPERATION_READERS)
+    op.name, op.parent_span_id, op.turn = span.name, span.parent_span_id, op.turn or None
+    if isinstance(service := span.resource.get(names.SERVICE), str):
+        op.service = service
+    if not (op.process and op.sequence):  # either means nothing alone
+        op.process, op.sequence = "", 0
+    if not attributes.keys().isdisjoint(_ABOUT_MENTIONS):
+        op.mentions = _mentions(attributes)
+    if op.messages is not None:
+        last_place = max([mention.message or 0 for mention in op.mentions], default=0)
+        if last_place >= max(len(op.messages), 1):
+            raise Malformed(f"message is past the end of {names.MESSAGES}")
+    return op
 
 
 def nanoseconds(text: str, name: str) -> int:
@@ -120,40 +109,51 @@ def nanoseconds(text: str, name: str) -> int:
     return max(0, min(since // timedelta(microseconds=1) * 1000, _MAX_INTEGER))
 
 
+def _fill(target: object, values: dict[str, Any], readers: dict[str, _Reader]) -> None:
+    """This is the inner loop of ingest, so a value that is plainly right costs no call."""
+    for name, value in values.items():
+        if name in readers:
+            field, kind, read = readers[name]
+            if type(value) is not kind or (kind is int and not 0 <= value < _MAX_COUNT):
+                value = read(value, name)
+            setattr(target, field, value)
+
+
 def _mentions(attributes: dict[str, Any]) -> list[Mention]:
-    reasons = _json(attributes, names.DROP_REASONS, dict) or {}
-    contents = _objects(attributes, names.CONTENTS)
+    reasons = _json(attributes.get(names.DROP_REASONS), names.DROP_REASONS, dict)
+    contents = _objects(attributes.get(names.CONTENTS), names.CONTENTS)
     mentions = []
-    for entry in _objects(attributes, names.RECORDS):
-        id_ = _typed(entry, "id", str)
-        if not id_:
+    for entry in _objects(attributes.get(names.RECORDS), names.RECORDS):
+        id_ = entry.get("id")
+        if not (id_ and type(id_) is str):
+            _typed(id_, "id", str)
             raise Malformed(f"an entry of {names.RECORDS} has no id")
-        mention = Mention(
-            id_,
-            _choice(Role, entry, "role"),
-            derived_from=_strings(entry, "derived_from"),
-            expires_at=_time(entry, "expires_at"),
-            written_at=_time(entry, "written_at"),
-            presence=_choice(Presence, entry, "presence") if "presence" in entry else None,
-            drop_reason=_typed(reasons, id_, str),
-            **{name: _typed(entry, name, kind) for name, kind in MENTION_FIELDS.items()},
-        )
-        index = _typed(entry, "content_index", int)
-        if contents and index is not None:  # a sender may have left all content out
-            if index >= len(contents):
-                raise Malformed(f"content_index is past the end of {names.CONTENTS}")
-            mention.content = contents[index].get("content")
-            mention.metadata = _typed(contents[index], "metadata", dict)
-            _check_depth([mention.content, mention.metadata], 0)
-            if mention.fingerprint is None and mention.content is not None:
-                content.Bounds().describe(mention, mention.content)
+        mention = Mention(id_, _role(entry.get("role"), "role"))
+        _fill(mention, entry, _MENTION_READERS)
+        if reasons:
+            mention.drop_reason = _typed(reasons.get(id_), id_, str)
+        if (index := entry.get("content_index")) is not None:
+            _typed(index, "content_index", int)
+            if contents:  # a sender may have left all content out
+                if index >= len(contents):
+                    raise Malformed(f"content_index is past the end of {names.CONTENTS}")
+                _describe(mention, contents[index])
         mentions.append(mention)
     return mentions
 
 
-def _claims(attributes: dict[str, Any]) -> list[str] | None:
-    claims = _strings(attributes, names.CLAIMS)
-    return claims and [_span_name(claim, names.CLAIMS) for claim in claims]
+def _describe(mention: Mention, entry: dict[str, Any]) -> None:
+    mention.content = entry.get("content")
+    if "metadata" in entry or not isinstance(mention.content, str):
+        mention.metadata = _typed(entry.get("metadata"), "metadata", dict)
+        _check_depth([mention.content, mention.metadata], 0)
+    if mention.fingerprint is None and mention.content is not None:
+        content.Bounds().describe(mention, mention.content)
+
+
+def _claims(value: object, name: str) -> list[str] | None:
+    claims = _strings(value, name)
+    return claims and [_span_name(claim, name) for claim in claims]
 
 
 def _span_name(value: object, name: str) -> str:
@@ -170,59 +170,86 @@ def _check_depth(value: Any, depth: int) -> None:
             _check_depth(item, depth + 1)
 
 
-def _messages(attributes: dict[str, Any]) -> list[Message] | None:
-    if names.MESSAGES not in attributes:
-        return None
+def _messages(value: object, name: str) -> list[Message]:
     messages = []
-    for message in _objects(attributes, names.MESSAGES):
-        parts = [part for part in _typed(message, "parts", list) or [] if isinstance(part, dict)]
-        text = "\n".join(_typed(part, "content", str) or "" for part in parts)
-        messages.append(Message(_typed(message, "role", str) or "user", text))
+    for message in _objects(value, name):
+        texts = [
+            _typed(part.get("content"), "content", str) or ""
+            for part in _typed(message.get("parts"), "parts", list) or ()
+            if isinstance(part, dict)
+        ]
+        role = _typed(message.get("role"), "role", str) or "user"
+        messages.append(Message(role, "\n".join(texts)))
     return messages
 
 
-def _typed(values: dict[str, Any], name: str, kind: type) -> Any:
-    value = values.get(name)
-    if kind is float and type(value) in (int, float):
-        return content.number(value)
-    if value is not None and type(value) is not kind:
+def _typed(value: Any, name: str, kind: type[Any]) -> Any:
+    if type(value) is kind:
+        if kind is int and not 0 <= value < _MAX_COUNT:
+            raise Malformed(f"{name} is out of range")
+    elif value is not None:
         raise Malformed(f"{name} is {type(value).__name__}, not {kind.__name__}")
-    if isinstance(value, int) and not 0 <= value < _MAX_COUNT:
-        raise Malformed(f"{name} is out of range")
     return value
 
 
-def _choice(choices: type[Choice], values: dict[str, Any], name: str) -> Choice:
-    try:
-        return choices(values.get(name))
-    except ValueError:
-        raise Malformed(f"{name} is not one of {', '.join(map(str, choices))}") from None
+def _number(value: object, name: str) -> float | None:
+    if type(value) not in (float, int):
+        _typed(value, name, float)
+    return content.number(value)
 
 
-def _strings(values: dict[str, Any], name: str) -> list[str] | None:
-    items: list[str] | None = _typed(values, name, list)
+def _one_of(choices: type[Enum]) -> Callable[[Any, str], Any]:
+    members = {member.value: member for member in choices}
+
+    def read(value: Any, name: str) -> Any:
+        try:
+            return members[value]
+        except (KeyError, TypeError):
+            raise Malformed(f"{name} is not one of {', '.join(members)}") from None
+
+    return read
+
+
+def _strings(value: object, name: str) -> list[str] | None:
+    items: list[str] | None = _typed(value, name, list)
     if items and not all(isinstance(item, str) for item in items):
         raise Malformed(f"{name} is not a list of strings")
     return items
 
 
-def _time(values: dict[str, Any], name: str) -> int | None:
-    text = _typed(values, name, str)
-    return None if text is None else nanoseconds(text, name)
+def _time(value: object, name: str) -> int | None:
+    return None if value is None else nanoseconds(_typed(value, name, str), name)
 
 
-def _json(attributes: dict[str, Any], name: str, kind: type) -> Any:
-    value = attributes.get(name)
+def _json(value: object, name: str, kind: type) -> Any:
     if isinstance(value, str):
         try:
             value = otlp_json.loads(value.encode())
         except orjson.JSONDecodeError as error:
             raise Malformed(f"{name} is not valid JSON: {error.msg}") from None
-    return _typed({name: value}, name, kind)
+    return _typed(value, name, kind)
 
 
-def _objects(attributes: dict[str, Any], name: str) -> list[dict[str, Any]]:
-    items: list[dict[str, Any]] = _json(attributes, name, list) or []
-    if not all(isinstance(item, dict) for item in items):
-        raise Malformed(f"{name} is not a list of objects")
-    return items
+def _objects(value: object, name: str) -> list[dict[str, Any]]:
+    return otlp_json.objects(_json(value, name, list) or [], name)
+
+
+def _plain(field: str, kind: type) -> _Reader:
+    return (field, None, _number) if kind is float else (field, kind, partial(_typed, kind=kind))
+
+
+_kind, _role = _one_of(Kind), _one_of(Role)
+_OPERATION_READERS: dict[str, _Reader] = {
+    **{name: _plain(field, kind) for field, (name, kind) in OPERATION_FIELDS.items()},
+    names.RELATION: ("relation", None, _one_of(Relation)),
+    names.GAPS: ("gaps", None, _strings),
+    names.CLAIMS: ("claims", None, _claims),
+    names.MESSAGES: ("messages", None, _messages),
+}
+_MENTION_READERS: dict[str, _Reader] = {
+    **{field: _plain(field, kind) for field, kind in MENTION_FIELDS.items()},
+    "derived_from": ("derived_from", None, _strings),
+    "expires_at": ("expires_at", None, _time),
+    "written_at": ("written_at", None, _time),
+    "presence": ("presence", None, _one_of(Presence)),
+}

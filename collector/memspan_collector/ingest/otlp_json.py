@@ -13,7 +13,7 @@ MAX_NESTING = 24
 STATUS_ERROR = 2
 
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
-_HEX = re.compile(r"[0-9a-f]*[1-9a-f][0-9a-f]*")
+_HEX = re.compile(r"0*[1-9a-f][0-9a-f]*")
 _MAX_INTEGER = 2**63 - 1
 _MAX_TIME = 2**63 - 2**32  # with room for the offsets that put a turn's end after its spans
 
@@ -22,7 +22,7 @@ class Malformed(ValueError):
     """The input breaks the format. The message says how."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Span:
     trace_id: str
     span_id: str
@@ -65,9 +65,9 @@ def spans(document: object) -> Iterator[Span | Malformed]:
 
 
 def checked_id(value: object, name: str, digits: int) -> str:
-    if not isinstance(value, str) or len(value) != digits or not _HEX.fullmatch(value.lower()):
-        raise Malformed(f"{name} is not {digits} hex digits, or is all zeros")
-    return value.lower()
+    if isinstance(value, str) and len(value) == digits and _HEX.fullmatch(lower := value.lower()):
+        return lower
+    raise Malformed(f"{name} is not {digits} hex digits, or is all zeros")
 
 
 def checked_parent(value: object) -> str | None:
@@ -86,6 +86,16 @@ def check_nesting(depth: int) -> None:
         raise Malformed(f"a value is nested more than {MAX_NESTING} deep")
 
 
+def objects(items: object, name: str) -> list[dict[str, Any]]:
+    if isinstance(items, list):
+        for item in items:
+            if not isinstance(item, dict):
+                break
+        else:
+            return items
+    raise Malformed(f"{name} is not a list of objects")
+
+
 def _span(span: object, resource: dict[str, Any]) -> Span:
     if not isinstance(span, dict):
         raise Malformed("a span is not an object")
@@ -93,25 +103,23 @@ def _span(span: object, resource: dict[str, Any]) -> Span:
     failure = None
     if isinstance(status, dict) and status.get("code") in (STATUS_ERROR, "STATUS_CODE_ERROR"):
         failure = message if isinstance(message := status.get("message"), str) else ""
+    dropped = span.get("droppedAttributesCount")
     return Span(
-        trace_id=checked_id(span.get("traceId"), "traceId", 32),
-        span_id=checked_id(span.get("spanId"), "spanId", 16),
-        parent_span_id=checked_parent(span.get("parentSpanId")),
-        name=name if isinstance(name, str) else "",
-        started=checked_time(span.get("startTimeUnixNano"), "startTimeUnixNano"),
-        ended=checked_time(span.get("endTimeUnixNano"), "endTimeUnixNano"),
-        attributes=_attributes(span),
-        resource=resource,
-        failure=failure,
-        dropped_attributes=_integer(span.get("droppedAttributesCount") or 0, "a count"),
+        checked_id(span.get("traceId"), "traceId", 32),
+        checked_id(span.get("spanId"), "spanId", 16),
+        checked_parent(span.get("parentSpanId")),
+        name if isinstance(name, str) else "",
+        checked_time(span.get("startTimeUnixNano"), "startTimeUnixNano"),
+        checked_time(span.get("endTimeUnixNano"), "endTimeUnixNano"),
+        _attributes(span),
+        resource,
+        failure,
+        _integer(dropped, "a count") if dropped else 0,
     )
 
 
 def _objects(parent: object, name: str) -> list[dict[str, Any]]:
-    items = (parent.get(name) or []) if isinstance(parent, dict) else None
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise Malformed(f"{name} is not a list of objects")
-    return items
+    return objects((parent.get(name) or []) if isinstance(parent, dict) else None, name)
 
 
 def _integer(value: Any, name: str) -> int:
@@ -124,11 +132,14 @@ def _integer(value: Any, name: str) -> int:
 
 
 def _attributes(parent: object, name: str = "attributes", depth: int = 0) -> dict[str, Any]:
-    return {
-        key: _value(item.get("value"), depth)
-        for item in _objects(parent, name)
-        if isinstance(key := item.get("key"), str)
-    }
+    found = {}
+    for item in _objects(parent, name):
+        key, value = item.get("key"), item.get("value")
+        if isinstance(key, str):
+            # Most values are text, which is worth saving a call for.
+            text = value.get("stringValue") if isinstance(value, dict) else None
+            found[key] = text if isinstance(text, str) else _value(value, depth)
+    return found
 
 
 def _value(value: object, depth: int) -> Any:

@@ -1,7 +1,7 @@
 """Decodes OTLP protobuf into plain spans. Importing protobuf is slow, so import this late."""
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -29,22 +29,28 @@ def spans(message: bytes) -> Iterator[Span | Malformed]:
 
 
 def _span(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
+    status = span.status
     return Span(
-        trace_id=otlp_json.checked_id(span.trace_id.hex(), "traceId", 32),
-        span_id=otlp_json.checked_id(span.span_id.hex(), "spanId", 16),
-        parent_span_id=otlp_json.checked_parent(span.parent_span_id.hex()),
-        name=span.name,
-        started=otlp_json.checked_time(span.start_time_unix_nano, "startTimeUnixNano"),
-        ended=otlp_json.checked_time(span.end_time_unix_nano, "endTimeUnixNano"),
-        attributes=_attributes(span.attributes, 0),
-        resource=resource,
-        failure=span.status.message if span.status.code == otlp_json.STATUS_ERROR else None,
-        dropped_attributes=span.dropped_attributes_count,
+        otlp_json.checked_id(span.trace_id.hex(), "traceId", 32),
+        otlp_json.checked_id(span.span_id.hex(), "spanId", 16),
+        otlp_json.checked_parent(span.parent_span_id.hex()),
+        span.name,
+        otlp_json.checked_time(span.start_time_unix_nano, "startTimeUnixNano"),
+        otlp_json.checked_time(span.end_time_unix_nano, "endTimeUnixNano"),
+        _attributes(span.attributes, 0),
+        resource,
+        status.message if status.code == otlp_json.STATUS_ERROR else None,
+        span.dropped_attributes_count,
     )
 
 
-def _attributes(pairs: Iterable[KeyValue], depth: int) -> dict[str, Any]:
-    return {pair.key: _value(pair.value, depth) for pair in pairs}
+def _attributes(pairs: Sequence[KeyValue], depth: int) -> dict[str, Any]:
+    # A field that is not set reads as empty, and trying the usual two is quicker than asking
+    # which is set. A slice is quicker than iterating, which ends by raising IndexError.
+    return {
+        pair.key: (value := pair.value).string_value or value.int_value or _value(value, depth)
+        for pair in pairs[:]
+    }
 
 
 def _value(value: AnyValue, depth: int) -> Any:

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import hashlib
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,8 @@ from memspan_collector.ingest.otlp_json import Malformed
 from memspan_collector.model import Bookmark, Operation, Rejection
 
 MAX_LINE = otlp_json.MAX_DOCUMENT
-_BATCH_BYTES = 4 * 1024 * 1024
+_BATCH_BYTES = 9 * 1024 * 1024  # a whole file of the SDK's
+_BUFFER_BYTES = 256 * 1024
 _HEAD_BYTES = 4096
 _LINE_START = b'{"resourceSpans"'
 
@@ -28,25 +30,52 @@ class Batch:
     end: Bookmark
     operations: list[Operation] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
+    done: int = 0
+    """Bytes of the whole backlog that have been read, this batch included."""
+    total: int = 0
+    """Bytes that were waiting in all files when the reading began."""
 
 
 def new_batches(folder: Path, bookmarks: Mapping[str, Bookmark]) -> Iterator[Batch]:
-    for path in sorted(folder.glob("*.jsonl")):
-        name = path.name.encode("utf-8", "replace").decode()
+    changed = sorted(_changed_files(folder, bookmarks))
+    total, before = sum(waiting for _, _, waiting in changed), 0
+    for path, bookmark, waiting in changed:
+        read = 0
+        for batch in _batches(path, bookmark):
+            read += batch.end.offset - batch.start.offset
+            batch.done, batch.total = before + min(read, waiting), total
+            yield batch
+        before += waiting
+
+
+def _changed_files(
+    folder: Path, bookmarks: Mapping[str, Bookmark]
+) -> Iterator[tuple[str, Bookmark, int]]:
+    """Each with its bookmark and its unread bytes. There may be thousands, so none is opened."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if entry.name.endswith(".jsonl")]
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    for entry in entries:
+        name = entry.name.encode("utf-8", "replace").decode()
         bookmark = bookmarks.get(name) or Bookmark(name)
         try:
-            with path.open("rb") as file:
-                if _head(file, bookmark.offset) != bookmark.head:
-                    bookmark = Bookmark(name)  # replaced; reading a span again does no harm
-                yield from _batches(file, bookmark)
-        except FileNotFoundError:
+            status = entry.stat()
+        except OSError:  # opening it will tell why
+            yield entry.path, bookmark, 0
             continue
-        except OSError as error:
-            unreadable = Rejection(name, bookmark.line + 1, f"cannot be read: {error.strerror}")
-            yield Batch(bookmark, bookmark, rejections=[unreadable])
+        if not bookmark.head.endswith(_stamp(status)):
+            is_shorter = status.st_size < bookmark.offset
+            yield entry.path, bookmark, status.st_size - (0 if is_shorter else bookmark.offset)
 
 
-def _head(file: BinaryIO, offset: int) -> str:
+def _stamp(status: os.stat_result) -> str:
+    """Follows the digest in a bookmark's `head`, once the file has been read to its end."""
+    return f" {status.st_size} {status.st_mtime_ns}"
+
+
+def _digest(file: BinaryIO, offset: int) -> str:
     """Identifies the part of a file that has been read, by its first and last bytes."""
     if offset == 0:
         return ""
@@ -58,21 +87,31 @@ def _head(file: BinaryIO, offset: int) -> str:
     return digest.hexdigest()[:16]
 
 
-def _batches(file: BinaryIO, bookmark: Bookmark) -> Iterator[Batch]:
-    more = True
-    while more:
-        batch = Batch(bookmark, bookmark)
-        more = _fill(batch, file)
-        if batch.end != batch.start or batch.operations or batch.rejections:
-            yield batch
-        bookmark = batch.end
+def _batches(path: str, bookmark: Bookmark) -> Iterator[Batch]:
+    try:
+        with open(path, "rb", _BUFFER_BYTES) as file:
+            if _digest(file, bookmark.offset) != bookmark.head.partition(" ")[0]:
+                bookmark = Bookmark(bookmark.file)  # replaced; reading a span again does no harm
+            more = True
+            while more:
+                batch = Batch(bookmark, bookmark)
+                more = _fill(batch, file)
+                if batch.end.offset != bookmark.offset or batch.operations or batch.rejections:
+                    yield batch
+                bookmark = batch.end
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror}"
+        yield Batch(bookmark, bookmark, [], [Rejection(bookmark.file, bookmark.line + 1, cause)])
 
 
 def _fill(batch: Batch, file: BinaryIO) -> bool:
     """Read lines into the batch. True if the file may have more."""
     name, offset, number = batch.start.file, batch.start.offset, batch.start.line
+    status = os.fstat(file.fileno())  # first, so that whatever is appended later is noticed
     file.seek(offset)
-    more = True
+    more, stamp = True, _stamp(status)
     while more and offset - batch.start.offset < _BATCH_BYTES:
         line = file.readline(MAX_LINE + 1)
         try:
@@ -87,11 +126,14 @@ def _fill(batch: Batch, file: BinaryIO) -> bool:
             if causes and not more:
                 causes = ["the last line is cut off; its writer was stopped, or is still writing"]
         except native.NewerSchema as newer:
-            causes, more = [str(newer)], False
-        batch.rejections += [Rejection(name, number + 1, cause) for cause in causes]
+            causes, more, stamp = [str(newer)], False, ""
+        if causes:
+            batch.rejections += [Rejection(name, number + 1, cause) for cause in causes]
         if more:
             offset, number = file.tell(), number + 1
-    batch.end = Bookmark(name, offset, number, _head(file, offset))
+    if file.tell() < status.st_size:
+        stamp = ""
+    batch.end = Bookmark(name, offset, number, _digest(file, offset) + stamp)
     return more
 
 
