@@ -8,3 +8,5 @@ if TYPE_CHECKING:
     from memspan._recorder import Recorder
 
 recorder: Recorder | None = None
+diverted = False
+"""While spans go to a scratch folder, the host's own `init` and `shutdown` must not undo that."""

@@ -54,6 +54,8 @@ def init(
         max_spool_mb: Past this size, the oldest spans of the spool are removed.
         max_outbox_mb: The same for spans that wait for the endpoint.
     """
+    if _active.diverted:
+        return
     if destination.is_disabled():
         shutdown()
         return
@@ -90,6 +92,8 @@ def flush(timeout: float = 30) -> bool:
 
 def shutdown() -> None:
     """Stop recording, and put back the methods that `init` replaced. An exit needs no call."""
+    if _active.diverted:
+        return
     with Guard("stop recording"):
         _replace_recorder(None)
         _registry.uninstrument()
