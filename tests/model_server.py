@@ -99,6 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(200, {"data": data})
             return
         self.server.requests.append(request)
+        self.server.keys.add(self.headers["Authorization"])
         reply = self.server.reply(request)
         if isinstance(reply, int):
             self._send(reply, {"error": {"code": reply, "message": "scripted failure"}})
@@ -148,6 +149,7 @@ def model_server():
         server.root = f"http://127.0.0.1:{server.server_port}"
         server.url = f"{server.root}/v1"
         server.requests = []
+        server.keys = set()
         server.reply = lambda request: ""
         server.may_end_stream = threading.Event()
         server.may_end_stream.set()

@@ -31,6 +31,17 @@ def told(*records, user="u1"):
     return current
 
 
+def asked(*records, prompt=None, said="Where do I live?", answer="San Francisco.", user="u1"):
+    """A turn that retrieves these. By default its prompt lists them all."""
+    listed = "Facts:" + "".join(f"\n- {record.content}" for record in records)
+    prompt = listed if prompt is None else prompt
+    with memspan.turn(said, session=f"s-{user}", user=user) as current:
+        current.retrieve("q", list(records))
+        current.prompt([("system", prompt), ("user", said)] if isinstance(prompt, str) else prompt)
+        current.answer(answer)
+    return current
+
+
 def recalled(*records, loading=None, user="u1", **options):
     """A turn that retrieves these, and loads all of them or those named."""
     with turn(user=user) as current:

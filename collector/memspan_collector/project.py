@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable
@@ -27,6 +28,7 @@ from memspan_collector.model import Conversation, Health, TextPair, TurnSummary
 from memspan_collector.storage import PathLike, Storage
 from memspan_collector.store.sqlite import SqliteStore
 from memspan_collector.survey import Survey
+from memspan_collector.whatif.original import Original
 
 _Question = tuple[TextPair, tuple[Version, Version]]
 
@@ -143,6 +145,14 @@ class Project:
             if id_ is None
             else why.why_memory(id_, scene, inquiry)
         )
+
+    def original(self, turn: str, policy: str | None = None) -> Original:
+        """A turn, ready to be branched from."""
+        scene, inquiry = self._scene(turn)
+        with self.storage.open() as store:
+            verdicts = store.verdicts()
+        fetch = functools.partial(self.memory, at=turn)
+        return Original(scene, inquiry, self._rules, verdicts, self._policy(policy), fetch)
 
     def consult(
         self,

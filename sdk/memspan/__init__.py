@@ -1,4 +1,7 @@
-"""Record what an agent's memory did, as OpenTelemetry spans."""
+"""Record what an agent's memory did, as OpenTelemetry spans.
+
+PYTEST_DONT_REWRITE: pytest would warn that it was imported first, as under `memspan run`.
+"""
 
 from memspan._lifecycle import flush, init, shutdown
 from memspan._record import Record

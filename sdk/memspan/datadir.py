@@ -8,7 +8,8 @@ SPOOL = "spool"
 OUTBOX = "outbox"
 SHED = f"{SPOOL}/shed.log"
 DATABASE = "memspan.db"
-_OWN_NAMES = (SPOOL, OUTBOX, DATABASE, ".gitignore")
+BRANCHES = "branches"
+_OWN_NAMES = (SPOOL, OUTBOX, DATABASE, BRANCHES, ".gitignore")
 
 
 def locate(chosen: str | os.PathLike[str] | None = None) -> Path:

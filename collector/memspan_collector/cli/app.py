@@ -4,6 +4,8 @@ import sys
 import typer
 
 from memspan_collector.cli import (
+    blame,
+    branch,
     check,
     collect,
     demo,
@@ -17,6 +19,7 @@ from memspan_collector.cli import (
     run,
     show,
     terminal,
+    test,
     turns,
     ui,
     why,
@@ -38,6 +41,9 @@ app.command()(why.why)
 app.command()(turns.turns)
 app.command()(show.show)
 app.command()(memory.memory)
+app.command()(branch.branch)
+app.command()(blame.blame)
+app.command("test")(test.run_tests)
 app.command()(doctor.doctor)
 app.command()(collect.collect)
 app.command("import")(importing.import_files)

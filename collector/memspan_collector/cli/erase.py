@@ -33,10 +33,12 @@ def erase(
         memories = prose.count(len(eraser.memories), "memory", "memories")
         what = f"user {user}: {turns}, {memories}"
     lines = prose.count(plan.lines, "line")
+    branches = prose.count(plan.branches, "saved branch", "saved branches")
     terminal.say(
         terminal.fields(
             ("Erase", f"the text of {what}"),
             ("From", f"{prose.count(plan.spans, 'stored span')}, {lines} of spool and outbox"),
+            ("Deletes", branches if plan.branches else None),
             ("Keeps", "ids, times, scores, labels and fingerprints"),
             ("", _staying("made from it, less any quotation", eraser.derived)),
             ("", _staying("with the same words", eraser.twins)),

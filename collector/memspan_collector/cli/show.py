@@ -1,6 +1,8 @@
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -40,9 +42,13 @@ def show(
 
 
 def print_replay(replay: Replay) -> None:
+    terminal.say(*describe(replay))
+
+
+def describe(replay: Replay) -> Iterator[RenderableType]:
     turn = replay.turn
     about = [turn.id, prose.local_time(turn.started), turn.session, turn.user]
-    terminal.say(
+    yield from (
         terminal.fields(
             ("Turn", " · ".join(filter(None, about))),
             ("Inferred", turn.inferred and f"from {turn.inferred}"),
@@ -53,17 +59,18 @@ def print_replay(replay: Replay) -> None:
         "",
     )
     for finding in replay.findings[:_FINDINGS_SHOWN]:
-        terminal.say(describe_finding(finding), "")
+        yield from (describe_finding(finding), "")
     if (more := len(replay.findings) - _FINDINGS_SHOWN) > 0:
-        terminal.say(f"{prose.count(more, 'more finding')}; --json lists all.", "")
+        yield from (f"{prose.count(more, 'more finding')}; --json lists all.", "")
     searches = [phrases.search(op) for op in replay.of_kind(Kind.RETRIEVE)]
-    terminal.say(*(searches or ["No search is on record."]))
+    yield from searches or ["No search is on record."]
     if replay.facts:
-        terminal.say(terminal.plain(phrases.tally(replay), "bold"), "", _facts(replay))
+        yield from (terminal.plain(phrases.tally(replay), "bold"), "", _facts(replay))
     if replay.changes:
-        terminal.say("", _changes(replay))
+        yield from ("", _changes(replay))
     if notes := phrases.idle_writes(replay) + phrases.turn_notes(replay):
-        terminal.say("", *(terminal.plain(note, "yellow") for note in notes))
+        yield ""
+        yield from (terminal.plain(note, "yellow") for note in notes)
 
 
 def _facts(replay: Replay) -> Table:

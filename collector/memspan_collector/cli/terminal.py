@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterable
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -16,6 +17,7 @@ from memspan_collector.analysis.status import Standing, Status, standing
 from memspan_collector.model import Health
 
 _WIDTH_WHEN_PIPED = 120
+_WIDTH_IN_REPORTS = 100
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STATUS_STYLES = {Standing.RETIRED: "bold red", Standing.DISPUTED: "yellow", Standing.LIVE: "green"}
 
@@ -50,7 +52,17 @@ def fields(*pairs: tuple[str | Text, str | Text | None]) -> Table:
 
 
 def say(*items: RenderableType) -> None:
-    console = _console(sys.stdout)
+    _print(_console(sys.stdout), items)
+
+
+def as_text(*items: RenderableType) -> str:
+    """What `say` would print, for a test's report."""
+    out = io.StringIO()
+    _print(Console(file=out, width=_WIDTH_IN_REPORTS, color_system=None, highlight=False), items)
+    return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
+
+
+def _print(console: Console, items: Iterable[RenderableType]) -> None:
     for item in items:
         if isinstance(item, str):
             console.print(plain(item), soft_wrap=True)

@@ -8,10 +8,13 @@ import contextlib
 import dataclasses
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import memspan
 from memspan import Record
+
+Messages = list[dict[str, str]]
+Reply = str | Callable[[Messages], str]
 
 _STORE = "demo-notes"
 _FILLER = re.compile(
@@ -25,29 +28,31 @@ _INSTRUCTIONS = "You are a workplace assistant. Answer briefly.\n\nWhat you reme
 class Agent:
     """Talks to one user in one conversation. `notes` is the memory, which agents may share."""
 
-    def __init__(self, notes: dict[str, Record], session: str, user: str) -> None:
+    def __init__(
+        self, notes: dict[str, Record], session: str, user: str, *, skips_deprecated: bool = False
+    ) -> None:
         self._notes = notes
         self._session = session
         self._user = user
+        self._skips_deprecated = skips_deprecated
 
     @contextlib.contextmanager
-    def turn(self, question: str, reply: str, *, slots: int = 3) -> Iterator[memspan.Turn]:
+    def turn(self, question: str, reply: Reply, *, slots: int = 3) -> Iterator[memspan.Turn]:
         """Recall, prompt and reply. The `with` block does what the agent learns afterwards."""
         with memspan.turn(question, session=self._session, user=self._user) as turn:
             hits = self._search(question)
-            relevant = [hit for hit in hits if (hit.score or 0) >= _MIN_SCORE]
-            weak = {hit.id: f"score under {_MIN_SCORE}" for hit in hits if hit not in relevant}
-            turn.retrieve(question, hits, selected=relevant, dropped=weak, owner=self._user)
+            dropped = {hit.id: why for hit in hits if (why := self._objection_to(hit))}
+            relevant = [hit for hit in hits if hit.id not in dropped]
+            turn.retrieve(question, hits, selected=relevant, dropped=dropped, owner=self._user)
             context = relevant[:slots]
             turn.load(context)
             system = "\n- ".join([_INSTRUCTIONS, *(hit.content for hit in context)])
-            turn.prompt(
-                [{"role": "system", "content": system}, {"role": "user", "content": question}]
-            )
-            turn.answer(reply)
+            prompt = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+            turn.prompt(prompt)
+            turn.answer(reply if isinstance(reply, str) else reply(prompt))
             yield turn
 
-    def reply(self, question: str, reply: str, *, slots: int = 3) -> memspan.Turn:
+    def reply(self, question: str, reply: Reply, *, slots: int = 3) -> memspan.Turn:
         with self.turn(question, reply, slots=slots) as turn:
             return turn
 
@@ -72,6 +77,11 @@ class Agent:
     def forget(self, id_: str, reason: str) -> None:
         del self._notes[id_]
         memspan.forget([id_], reason=reason)
+
+    def _objection_to(self, hit: Record) -> str | None:
+        if self._skips_deprecated and hit.status == "deprecated":
+            return "deprecated"
+        return f"score under {_MIN_SCORE}" if (hit.score or 0) < _MIN_SCORE else None
 
     def _keep(self, note: Record) -> Record:
         kept = dataclasses.replace(

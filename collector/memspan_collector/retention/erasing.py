@@ -11,10 +11,11 @@ from memspan_collector.ingest import otlp_json, reading
 from memspan_collector.ingest.otlp_json import Span
 from memspan_collector.model import Form, Operation
 from memspan_collector.project import Project
-from memspan_collector.retention import files
+from memspan_collector.retention import branches, files
 from memspan_collector.retention.eraser import Eraser
 from memspan_collector.retention.files import RawSpan
 from memspan_collector.transfer import encoding
+from memspan_collector.whatif import saved
 
 # Beside `memspan.*`, these hold no text. Any other attribute may be an exporter's copy of some.
 _HARMLESS = frozenset(
@@ -45,13 +46,16 @@ class Erasing:
             raise NotFound(f"No turn or memory in {project.folder} belongs to the user {user!r}.")
         self.spans = len({op.span for op in spans if self.eraser.scrub(op) != op})
         self.lines = self._overwrite(write=False)
+        self.branches = len(branches.affected(project.folder, self.eraser, spans))
 
     def carry_out(self) -> None:
         """The store goes last: after a crash it still knows which words to look for."""
         self._overwrite(write=True)
         with self._storage.open() as store:
             # Read again, because spans may have arrived while the user was being asked.
-            pairs = ((op, self.eraser.scrub(op)) for op in store.spans())
+            spans = store.spans()
+            saved.remove(branches.affected(self._storage.folder, self.eraser, spans))
+            pairs = ((op, self.eraser.scrub(op)) for op in spans)
             store.rewrite([new for op, new in pairs if new != op or self.eraser.concerns(op)])
             store.compact()
 

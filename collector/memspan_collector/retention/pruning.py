@@ -20,6 +20,7 @@ from memspan_collector.retention import files
 from memspan_collector.transfer import encoding
 from memspan_collector.transfer.background import background, named_in, related
 from memspan_collector.transfer.exporting import write_file
+from memspan_collector.whatif import saved
 
 # A file that was written to this lately may be in an agent's hands.
 _IN_USE_SECONDS = 60
@@ -43,7 +44,9 @@ class Pruning:
         self._past = {op.span for op in past}
         self._removed = [op for op in past if op.span not in kept]
 
-        self.turns = sum(scene.turn is not None for scene in old)
+        self._turn_ids = [scene.turn.id for scene in old if scene.turn]
+
+        self.turns = len(self._turn_ids)
         self.turns_left = len(turns) - self.turns
         self.spans = len(self._removed)
         self.spans_kept = len(kept)
@@ -73,6 +76,7 @@ class Pruning:
             self._prune_spool(spool)
         except OSError as error:
             raise MemspanError(f"Cannot change {spool}: {error.strerror}.") from error
+        saved.remove(saved.Shelf(self._storage.folder).files(self._turn_ids))
         with self._storage.open() as store:
             store.rewrite(self._changed, self._removed)
             store.forget_inputs(keep=os.listdir(spool))

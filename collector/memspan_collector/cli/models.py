@@ -1,0 +1,137 @@
+"""What `branch` and `blame` share: naming a model, calling it, and showing its answers."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+from rich.text import Text
+
+from memspan_collector import prose
+from memspan_collector.chat import Endpoint
+from memspan_collector.cli import terminal
+from memspan_collector.errors import MemspanError
+from memspan_collector.whatif.functions import Function
+from memspan_collector.whatif.trial import (
+    KEY_VARIABLE,
+    RETRIES,
+    Model,
+    Run,
+    Trial,
+    usual_temperature,
+)
+
+_ANSWER_SHOWN, _ANSWERS_SHOWN = 600, 5
+
+
+def _option(help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Asking a model", **more)
+
+
+BaseUrl = Annotated[
+    str | None, _option(f"An OpenAI-compatible endpoint. Its key comes from ${KEY_VARIABLE}.")
+]
+Name = Annotated[str | None, _option("The endpoint's model.")]
+Call = Annotated[
+    str | None,
+    _option("Or your own function, from chat messages to a reply.", metavar="MODULE:FUNCTION"),
+]
+Expect = Annotated[str | None, _option("Compare answers only by whether they hold this text.")]
+Repeats = Annotated[int, _option("Calls for each prompt, for a model that samples.", min=1)]
+Temperature = Annotated[
+    float | None, _option("Default: 0, or with repeats the endpoint's own.", min=0, max=2)
+]
+Timeout = Annotated[float, _option("Seconds to wait for the endpoint.", min=0.01, max=86_400)]
+MaxCalls = Annotated[int, _option("Refuse to start if it would take more calls.", min=1)]
+DryRun = Annotated[bool, _option("Only say how many calls it would take.", "--dry-run")]
+
+
+@dataclass(frozen=True)
+class Asking:
+    base_url: str | None
+    model: str | None
+    call: str | None
+    repeats: int
+    temperature: float | None
+    timeout: float
+    max_calls: int
+    dry_run: bool
+
+    def __post_init__(self) -> None:
+        if self.call and (self.base_url or self.model):
+            raise MemspanError("Give either --base-url and --model, or --call.")
+        if bool(self.base_url) != bool(self.model):
+            raise MemspanError("An endpoint needs both --base-url and --model.")
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.base_url or self.call or self.dry_run)
+
+    def carry_out(self, trial: Trial) -> None:
+        calls = prose.count(trial.calls, "model call")
+        if self.dry_run:
+            terminal.complain(f"This would take {calls}; none was made.")
+            return
+        if trial.calls > self.max_calls:
+            raise MemspanError(f"This would take {calls}. Allow it with --max-calls {trial.calls}.")
+        model = self._model()
+        terminal.complain(f"Making {calls} to {model}.")
+        console = Console(stderr=True)
+        with Progress(
+            console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+        ) as progress:
+            task = progress.add_task("Asking", total=trial.calls)
+            trial.carry_out(model, lambda: progress.advance(task))
+
+    def _model(self) -> Model:
+        if self.call:
+            return Function(self.call)
+        heat = usual_temperature(self.repeats) if self.temperature is None else self.temperature
+        key = os.environ.get(KEY_VARIABLE)
+        return Endpoint(self.base_url or "", self.model or "", key, self.timeout, heat, RETRIES)
+
+
+def answers(trial: Trial, run: Run) -> Text:
+    counted = Counter(run.answers).most_common()
+    lines = [
+        terminal.plain(
+            (f"{times}× " if run.wanted > 1 else "")
+            + (prose.shorten(answer, _ANSWER_SHOWN) or "(empty)")
+        )
+        for answer, times in counted[:_ANSWERS_SHOWN]
+    ]
+    if len(counted) > _ANSWERS_SHOWN:
+        lines.append(terminal.plain(f"and {len(counted) - _ANSWERS_SHOWN} others", "dim"))
+    if remark := trial.remark(run):
+        lines.append(terminal.plain(remark, "dim"))
+    return Text("\n").join(lines)
+
+
+def warnings(trial: Trial) -> list[Text]:
+    style = "" if trial.reproduced else "bold yellow"
+    said = [terminal.plain(trial.reproduction, style)] if trial.reproduction else []
+    return said + [terminal.plain(caveat, "yellow") for caveat in trial.caveats]
+
+
+def trial_as_json(trial: Trial) -> dict[str, Any]:
+    return {
+        "simulated": True,
+        "recorded": trial.original.turn.output,
+        "reproduced": trial.reproduced,
+        "expect": trial.expect,
+        "calls": trial.calls,
+        "calls_made": trial.calls_made,
+        "caveats": trial.caveats,
+        "error": trial.failure,
+    }
+
+
+def run_as_json(trial: Trial, run: Run) -> dict[str, Any]:
+    return {
+        "answers": run.answers,
+        "expected": trial.holding(run) if trial.expect else None,
+        "changed": None if run is trial.control else trial.changed(run),
+    }

@@ -1,0 +1,1 @@
+"""Turns kept as tests: their files, what they expect, and running them."""

@@ -1,0 +1,29 @@
+"""Answers `memspan.testing`, which finds this by its entry point."""
+
+from pathlib import Path
+
+from memspan.testing.contract import Exchange, Expectation, Verdict
+from memspan_collector.cli import show, terminal
+from memspan_collector.errors import MemspanError
+from memspan_collector.project import Project
+from memspan_collector.regression import checks
+
+
+class Backend:
+    def __init__(self, folder: Path) -> None:
+        self._project = Project(folder)
+
+    def turns(self) -> list[Exchange]:
+        return [Exchange(turn.id, turn.input, turn.output) for turn in self._open().turns()]
+
+    def judge(self, turn: str, expectation: Expectation) -> Verdict:
+        passed, message = checks.judge(expectation, self._open().show(turn, expectation.policy))
+        return Verdict(passed, terminal.plain(message).plain)
+
+    def table(self, turn: str) -> str:
+        return terminal.as_text(*show.describe(self._open().show(turn)))
+
+    def _open(self) -> Project:
+        if not self._project.folder.exists():
+            raise MemspanError("This recording is gone. Assert inside the `with record()` block.")
+        return self._project

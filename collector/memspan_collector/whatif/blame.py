@@ -1,0 +1,89 @@
+"""Finds the memories that an answer depends on, by leaving them out."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from memspan_collector import prose
+from memspan_collector.analysis.corrections import same_text
+from memspan_collector.analysis.scene import Fact
+from memspan_collector.errors import MemspanError
+from memspan_collector.whatif.branch import Branch
+from memspan_collector.whatif.edits import Action, Edit
+from memspan_collector.whatif.original import Original
+from memspan_collector.whatif.trial import Run, Trial
+
+# Two answers to the unchanged prompt show whether a difference can be chance.
+_LEAST_CONTROLS = 2
+
+
+class Removal(NamedTuple):
+    memories: tuple[str, ...]
+    """One, or a family."""
+    run: Run
+    changed: bool | None
+
+
+class Blame:
+    """Making one plans the calls; `trial.carry_out` makes them."""
+
+    def __init__(self, original: Original, repeats: int = 1, expect: str | None = None) -> None:
+        if obstacles := Branch(original, []).obstacles:
+            raise MemspanError(f"Cannot re-run this. {obstacles[0]}")
+        assert original.layout is not None
+        self.original = original
+        places = original.layout.places
+        found = [fact for fact in original.scene.facts if fact.id in places]
+        self.untested = [fact.id for fact in original.scene.loaded if fact.id not in places]
+        """Loaded, but not found in the prompt that is re-run."""
+        self._groups = [(fact.id,) for fact in found] + _families(found, original)
+        branches = [
+            Branch(original, [Edit(Action.DROP, id_) for id_ in group]) for group in self._groups
+        ]
+        self.trial = Trial(original, branches, repeats, expect, _LEAST_CONTROLS)
+
+    @property
+    def removals(self) -> list[Removal]:
+        pairs = zip(self._groups, self.trial.runs, strict=True)
+        return [Removal(group, run, self.trial.changed(run)) for group, run in pairs]
+
+    @property
+    def causes(self) -> list[tuple[str, ...]]:
+        """The smallest removals that change the answer: a family only if no part of it does."""
+        changing = [removal.memories for removal in self.removals if removal.changed]
+        return [g for g in changing if not any(set(other) < set(g) for other in changing)]
+
+    @property
+    def decisive(self) -> list[str]:
+        return list(dict.fromkeys(id_ for group in self.causes for id_ in group))
+
+    @property
+    def verdict(self) -> list[str]:
+        named, lines = self.original.named, []
+        for group in self.causes:
+            if len(group) == 1:
+                lines.append(f"The answer changes without {named(group[0])}.")
+            else:
+                listed = prose.listing([named(id_) for id_ in group])
+                lines.append(f"The answer changes when these go together: {listed}.")
+        if unclear := sum(removal.changed is None for removal in self.removals):
+            lines.append(f"Unknown for {unclear:,} of {prose.count(len(self._groups), 'removal')}.")
+        elif not self._groups:
+            lines.append("No memory was found in the prompt, so there is none to leave out.")
+        elif not lines:
+            lines.append("No removal changed the answer.")
+        if self.untested:
+            listed = prose.listing([named(id_) for id_ in self.untested])
+            lines.append(f"Not tested, because not found in this prompt: {listed}.")
+        return lines
+
+
+def _families(facts: list[Fact], original: Original) -> list[tuple[str, ...]]:
+    """Those that share a root or a text, and so can stand in for one another."""
+    kin: dict[Hashable, list[str]] = defaultdict(list)
+    for fact in facts:
+        for root in original.inquiry.ancestry.roots(fact.id, fact.moment.position):
+            kin[root.identity].append(fact.id)
+        if fact.version is not None:
+            kin[same_text(fact.version)].append(fact.id)
+    return list(dict.fromkeys(tuple(ids) for ids in kin.values() if len(ids) > 1))

@@ -1,0 +1,149 @@
+"""The turn's memories before and after a branch's changes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from memspan.conventions import Presence, Role
+from memspan_collector import prose
+from memspan_collector.analysis.memory import Memory
+from memspan_collector.analysis.scene import Fact
+from memspan_collector.analysis.status import Status
+from memspan_collector.errors import MemspanError
+from memspan_collector.ingest.content import Bounds
+from memspan_collector.model import Mention
+from memspan_collector.whatif import repairs
+from memspan_collector.whatif.edits import Action, Edit
+from memspan_collector.whatif.original import Original
+
+
+@dataclass(frozen=True)
+class Side:
+    content: Any
+    fingerprint: str | None
+    status: Status | None
+    loaded: bool | None
+    partial: bool = False
+
+
+@dataclass
+class Row:
+    memory: Memory
+    before: Side
+    after: Side
+    replaces: str | None = None
+    """The memory whose place in the prompt it takes."""
+    reworded: bool = False
+    """Its new text is made up, and not a recorded version."""
+
+    @property
+    def id(self) -> str:
+        return self.memory.id
+
+    @property
+    def leaves(self) -> bool:
+        return self.before.loaded is not False and self.after.loaded is False
+
+    @property
+    def enters(self) -> bool:
+        return not self.before.loaded and bool(self.after.loaded)
+
+    @property
+    def reads_differently(self) -> bool:
+        before, after = self.before, self.after
+        return (before.fingerprint, before.partial) != (after.fingerprint, after.partial)
+
+    @property
+    def change(self) -> str | None:
+        before, after = self.before, self.after
+        changes = {
+            "dropped": self.leaves,
+            "swapped in" if self.replaces else "added": self.enters,
+            "reworded" if self.reworded else "latest version": (
+                before.fingerprint != after.fingerprint
+            ),
+            "made whole": before.partial and not after.partial and not self.leaves,
+            f"now {after.status}": before.status != after.status,
+        }
+        return ", ".join(words for words, applies in changes.items() if applies) or None
+
+
+class Context:
+    def __init__(self, original: Original) -> None:
+        self._original = original
+        self.rows = {fact.id: _recorded(fact) for fact in original.scene.facts}
+
+    def apply(self, edit: Edit) -> Edit:
+        """Returns the edit with whole ids, and with a swap's successor named."""
+        assert edit.memory is not None
+        row, value = self._row(edit.memory), edit.value
+        if edit.action is Action.DROP:
+            self._take_out(row)
+        elif edit.action is Action.ADD:
+            if row.after.loaded and not row.after.partial:
+                raise MemspanError(f"{self._name(row)} is loaded already.")
+            self._put_in(row)
+        elif edit.action is Action.SWAP:
+            value = self._swap(row, value)
+        elif edit.action is Action.EDIT:
+            new = Bounds().describe(Mention(row.id, Role.WRITTEN), value)
+            if new.trimmed:
+                raise MemspanError("The new text is longer than a recorded memory may be.")
+            row.after = replace(
+                row.after, content=new.content, fingerprint=new.fingerprint, partial=False
+            )
+            row.reworded, value = True, new.content
+        else:
+            status = self._original.inquiry.history.classify((value or "").strip())
+            row.after = replace(row.after, status=status)
+        return Edit(edit.action, row.id, value)
+
+    def _row(self, given: str) -> Row:
+        memory, moment = self._original.memory(given), self._original.moment
+        if memory.id not in self.rows:
+            version = memory.at(moment.position).version
+            if version is None:
+                raise MemspanError(
+                    f"{memory.named()} ({memory.id}) was not on record yet when this turn built "
+                    "its prompt."
+                )
+            side = Side(version.content, version.fingerprint, memory.status_during(moment), False)
+            self.rows[memory.id] = Row(memory, side, side)
+        return self.rows[memory.id]
+
+    def _take_out(self, row: Row) -> None:
+        if row.after.loaded is False:
+            raise MemspanError(f"{self._name(row)} is not loaded, so it cannot be taken out.")
+        row.after, row.replaces = replace(row.after, loaded=False), None
+
+    def _put_in(self, row: Row) -> None:
+        row.after = replace(row.after, loaded=True, partial=False)
+
+    def _swap(self, row: Row, given: str | None) -> str:
+        given = given or repairs.successor(row.id, self._original.replay())
+        if given is None:
+            raise MemspanError(
+                f"{self._name(row)} had no successor on record. Name the memory to load in its "
+                "place, as OLD=NEW."
+            )
+        new, place = self._row(given), row.replaces or row.id
+        self._take_out(row)
+        if new is row:
+            latest = row.memory.at(self._original.moment.position).version
+            if latest is None or latest.fingerprint == row.after.fingerprint:
+                raise MemspanError(f"{self._name(row)} was the latest version already.")
+            row.after = replace(row.after, content=latest.content, fingerprint=latest.fingerprint)
+        elif not new.after.loaded:
+            new.replaces = place
+        self._put_in(new)
+        return new.id
+
+    def _name(self, row: Row) -> str:
+        content = row.after.content
+        return f"Memory {row.id}" if content is None else f"{prose.quote(content)} ({row.id})"
+
+
+def _recorded(fact: Fact) -> Row:
+    fingerprint = fact.version.fingerprint if fact.version else None
+    partial = fact.use.presence is Presence.PARTIAL
+    side = Side(fact.content, fingerprint, fact.status, fact.use.loaded, partial)
+    return Row(fact.memory, side, side)

@@ -1,0 +1,66 @@
+"""The changes that a branch can make."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from memspan.conventions import Word
+from memspan_collector import prose
+from memspan_collector.analysis.settings import Policy
+from memspan_collector.errors import MemspanError
+from memspan_collector.whatif.documents import Fields
+
+
+class Action(Word):
+    DROP = "drop"
+    SWAP = "swap"
+    """The value is the id to load in its place; by default its successor."""
+    ADD = "add"
+    EDIT = "edit"
+    """The value is the new text."""
+    STATUS = "status"
+    POLICY = "policy"
+    """It names no memory. What the policy objects to is left out, after the other changes."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    action: Action
+    memory: str | None = None
+    value: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.action is Action.POLICY:
+            if self.value not in list(Policy):
+                raise MemspanError(
+                    f"There is no policy {self.value!r}; choose {', '.join(Policy)}."
+                )
+        elif not self.memory:
+            raise MemspanError(f"Name the memory to {self.action}.")
+        elif self.action in (Action.EDIT, Action.STATUS) and not (self.value or "").strip():
+            what = "text" if self.action is Action.EDIT else "status"
+            raise MemspanError(f"Give the new {what} of {self.memory}.")
+
+    @classmethod
+    def read(cls, fields: Fields) -> "Edit":
+        fields.allow("action", "memory", "value")
+        action = Action(fields.choice("action", list(Action)))
+        return cls(action, fields.text("memory"), fields.text("value"))
+
+    def as_json(self) -> dict[str, str]:
+        values = {"action": self.action, "memory": self.memory, "value": self.value}
+        return {name: str(value) for name, value in values.items() if value is not None}
+
+    def in_words(self, named: Callable[[str], str]) -> str:
+        """`named` says a memory, given its id."""
+        if self.memory is None:
+            return f"Apply the {self.value} policy"
+        name = named(self.memory)
+        if self.action is Action.SWAP:
+            if self.value == self.memory:
+                return f"Swap {name} for its latest version"
+            return f"Swap {name} for {named(self.value) if self.value else 'its successor'}"
+        if self.action is Action.EDIT:
+            return f"Reword {name} as {prose.quote(self.value)}"
+        if self.action is Action.STATUS:
+            return f"Mark {name} as {self.value}"
+        return f"{self.action.capitalize()} {name}"

@@ -1,0 +1,102 @@
+"""Named branches, each a file in the data folder."""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from memspan import datadir
+from memspan_collector.errors import MemspanError, NotFound
+from memspan_collector.whatif import documents
+from memspan_collector.whatif.edits import Edit
+
+_FORMAT, _VERSION = "memspan-branch", 1
+_NAME = re.compile(r"\w[\w .-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Saved:
+    turn: str
+    name: str
+    edits: Sequence[Edit]
+
+
+class Shelf:
+    def __init__(self, folder: Path) -> None:
+        self._data_folder = folder
+        self._folder = folder / datadir.BRANCHES
+
+    def save(self, branch: Saved) -> None:
+        """In place of the turn's branch of that name, if it has one."""
+        if not _NAME.fullmatch(branch.name):
+            raise MemspanError(
+                "A branch's name is up to 64 letters, digits, spaces, dots, hyphens and "
+                "underscores, and begins with a letter or digit."
+            )
+        try:
+            datadir.prepare(self._data_folder)
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            (self._folder / ".gitignore").write_bytes(b"*\n")
+        except OSError as error:
+            raise MemspanError(f"Cannot write to {self._folder}: {error.strerror}.") from error
+        edits = [edit.as_json() for edit in branch.edits]
+        fields = {"turn": branch.turn, "name": branch.name, "edits": edits}
+        documents.write(
+            self._path(branch.turn, branch.name), documents.encode(_FORMAT, _VERSION, fields)
+        )
+
+    def open(self, turn: str, name: str) -> Saved:
+        return read(self._existing(turn, name))
+
+    def delete(self, turn: str, name: str) -> None:
+        remove([self._existing(turn, name)])
+
+    def of_turn(self, turn: str) -> tuple[list[Saved], list[str]]:
+        """Its branches by name, and what is wrong with any file that could not be read."""
+        branches, problems = [], []
+        for path in self.files([turn]):
+            try:
+                branches.append(read(path))
+            except MemspanError as error:
+                problems.append(str(error))
+        return sorted(branches, key=lambda branch: branch.name), problems
+
+    def files(self, turns: Iterable[str] | None = None) -> list[Path]:
+        """Those of some turns, or all."""
+        paths = sorted(path for path in self._folder.glob("*") if path.suffix in (".json", ".tmp"))
+        if turns is None or not paths:
+            return paths
+        wanted = set(map(_digest, turns))
+        return [path for path in paths if path.name.partition("-")[0] in wanted]
+
+    def _existing(self, turn: str, name: str) -> Path:
+        if not (path := self._path(turn, name)).is_file():
+            names = ", ".join(branch.name for branch in self.of_turn(turn)[0]) or "none"
+            raise NotFound(f"This turn has no branch named {name!r}; it has {names}.")
+        return path
+
+    def _path(self, turn: str, name: str) -> Path:
+        """Another sender's turn id can be any text, so it is never part of a path."""
+        return self._folder / f"{_digest(turn)}-{_digest(name)}.json"
+
+
+def read(path: Path) -> Saved:
+    with documents.reading(path, _FORMAT, _VERSION) as fields:
+        fields.allow("turn", "name", "edits")
+        edits = [Edit.read(each) for each in fields.objects("edits")]
+        return Saved(fields.needed_text("turn"), fields.needed_text("name"), edits)
+
+
+def remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                path.unlink()
+        except OSError as error:
+            raise MemspanError(f"Cannot remove {path}: {error.strerror}.") from error
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]

@@ -1,0 +1,203 @@
+"""Sends the unchanged prompt and some branches' prompts to a model, and compares the answers."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from memspan_collector import prose
+from memspan_collector.chat import NoAnswer
+from memspan_collector.errors import MemspanError
+from memspan_collector.model import ERASED, Message
+from memspan_collector.whatif import wording
+from memspan_collector.whatif.branch import Branch
+from memspan_collector.whatif.original import Original
+
+KEY_VARIABLE = "MEMSPAN_MODEL_API_KEY"
+MAX_CALLS = 100
+RETRIES = 2
+
+_CHAT_ROLES = ("system", "developer", "user", "assistant")
+# By how much the usual answer's share must fall to count as changed, and may to count as not.
+_CHANGED, _UNCHANGED = 0.5, 0.25
+_HINTS = {
+    "answered HTTP 401": f" Its key goes in ${KEY_VARIABLE}.",
+    "answered HTTP 404": " Check the model's name, and that the URL ends as /v1 does.",
+    "answered HTTP 429": " That is its rate limit or quota: wait, or make fewer calls.",
+}
+
+
+class Model(Protocol):
+    """Its `str` names it."""
+
+    def answer(self, messages: Sequence[Message]) -> str: ...
+
+
+@dataclass
+class Run:
+    """One prompt, asked one or more times."""
+
+    prompt: list[Message]
+    wanted: int
+    answers: list[str] = field(default_factory=list)
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.answers) == self.wanted
+
+
+class Trial:
+    """Making one calls nothing. With `expect`, answers are alike if both hold it or neither."""
+
+    def __init__(
+        self,
+        original: Original,
+        branches: Sequence[Branch],
+        repeats: int = 1,
+        expect: str | None = None,
+        least_controls: int = 1,
+    ) -> None:
+        unchanged = Branch(original, [])
+        if obstacles := [words for b in (unchanged, *branches) for words in b.obstacles]:
+            raise MemspanError(f"Cannot re-run this. {obstacles[0]}")
+        if expect is not None and not expect.strip():
+            raise MemspanError("The expected text is empty.")
+        self.original, self.expect = original, expect
+        self.control = Run(_sendable(unchanged), max(repeats, least_controls))
+        self.runs = [Run(_sendable(branch), repeats) for branch in branches]
+        self.failure: str | None = None
+
+    @property
+    def calls(self) -> int:
+        return sum(run.wanted for run in (self.control, *self.runs))
+
+    @property
+    def calls_made(self) -> int:
+        return sum(len(run.answers) for run in (self.control, *self.runs))
+
+    def carry_out(self, model: Model, on_answer: Callable[[], object] = lambda: None) -> None:
+        """Stops at the first failure and keeps what it has. Calling it again goes on from there."""
+        self.failure = None
+        try:
+            for run in (self.control, *self.runs):
+                while not run.is_done:
+                    run.answers.append(model.answer(run.prompt).rpartition("</think>")[2].strip())
+                    on_answer()
+        except NoAnswer as error:
+            hint = next((h for start, h in _HINTS.items() if str(error).startswith(start)), "")
+            self._stop(f"{model} {error}.{hint}")
+        except KeyboardInterrupt:
+            self._stop("Interrupted.")
+
+    def holding(self, run: Run) -> int:
+        """How many of its answers hold the expected text."""
+        return sum(wording.holds(answer, self.expect or "") for answer in run.answers)
+
+    def remark(self, run: Run) -> str | None:
+        if not run.answers:
+            return "not asked"
+        if self.expect is None:
+            return None
+        expected, held = prose.quote(self.expect), self.holding(run)
+        if len(run.answers) == 1:
+            return f"{'holds' if held else 'lacks'} {expected}"
+        return f"{held} of {len(run.answers)} hold {expected}"
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether most answers to the unchanged prompt are alike. If not, nothing can be told."""
+        return self.control.is_done and self._usual[1] > _CHANGED
+
+    def changed(self, run: Run) -> bool | None:
+        """Whether it is answered otherwise than the unchanged prompt; None if that is unclear."""
+        if not (self.is_steady and run.is_done):
+            return None
+        usual, share = self._usual
+        fall = share - sum(self._kind(answer) == usual for answer in run.answers) / run.wanted
+        return True if fall > _CHANGED else False if fall <= _UNCHANGED else None
+
+    def outcome(self, run: Run) -> str:
+        changed = self.changed(run)
+        if changed is None:
+            return "Whether the branch changes the answer is unknown."
+        if self.expect is None:
+            return f"The branch {'changes' if changed else 'does not change'} the answer."
+        expected, was_held = prose.quote(self.expect), bool(self._usual[0])
+        if changed:
+            return (
+                f"The branch changes the answer: it {'loses' if was_held else 'gains'} {expected}."
+            )
+        return f"On the branch, the answer still {'holds' if was_held else 'lacks'} {expected}."
+
+    @property
+    def reproduced(self) -> bool | None:
+        """Whether the unchanged prompt got the recorded answer, at least once."""
+        recorded = self.original.turn.output
+        if recorded is None or not self.control.answers:
+            return None
+        return wording.folded(recorded) in map(wording.folded, self.control.answers)
+
+    @property
+    def reproduction(self) -> str | None:
+        recorded, answers = self.original.turn.output, self.control.answers
+        if not answers:
+            return None
+        if recorded is None:
+            return "No answer was recorded, so there is none to reproduce."
+        if self.reproduced:
+            same = list(map(wording.folded, answers)).count(wording.folded(recorded))
+            times = f" in {same} of {len(answers)} calls" if same < len(answers) else ""
+            return f"The unchanged prompt reproduced the recorded answer{times}."
+        said = "The unchanged prompt did not reproduce the recorded answer"
+        if self.expect is not None and self.is_steady and self._kind(recorded) == self._usual[0]:
+            both = "both hold" if self._usual[0] else "neither holds"
+            return f"{said} word for word, though {both} {prose.quote(self.expect)}."
+        return f"{said}, so what follows may not hold for the agent that was recorded."
+
+    @property
+    def caveats(self) -> list[str]:
+        """How what is sent differs from what the agent sent, and what blurs the comparison."""
+        assert self.original.layout is not None
+        prompt, messages = self.original.layout.prompt, self.original.layout.messages
+        found = [f"Missing from the prompt: {gap}." for gap in prompt.gaps or ()]
+        if prompt.trimmed:
+            cut = prose.count(prompt.trimmed, "message")
+            found.append(f"The prompt was trimmed when recorded: the end of {cut} is missing.")
+        if prompt.masked:
+            secrets = prose.count(prompt.masked, "secret-like string")
+            found.append(f"The prompt was masked when recorded: it lacks {secrets}.")
+        if any(ERASED in message.text for message in messages):
+            found.append("Part of the prompt has been erased.")
+        if any(message.role not in _CHAT_ROLES for message in messages):
+            found.append("Tool results are sent as the user's messages, and no tool is offered.")
+        if self.control.is_done and not self.is_steady:
+            advice = "more repeats" if self.expect else "a text that a right answer would hold"
+            found.append(
+                f"The unchanged prompt's answers vary, so no change can be told. Give {advice}."
+            )
+        return found
+
+    @property
+    def _usual(self) -> tuple[Hashable, float]:
+        kind, times = Counter(map(self._kind, self.control.answers)).most_common(1)[0]
+        return kind, times / len(self.control.answers)
+
+    def _kind(self, answer: str) -> Hashable:
+        return wording.holds(answer, self.expect) if self.expect else wording.folded(answer)
+
+    def _stop(self, cause: str) -> None:
+        kept = "; their answers are kept" if self.calls_made else ""
+        self.failure = f"{cause} {self.calls_made:,} of {self.calls:,} calls were answered{kept}."
+
+
+def usual_temperature(repeats: int) -> float | None:
+    """One answer says most without sampling. Repeats are for the model's own setting."""
+    return 0 if repeats == 1 else None
+
+
+def _sendable(branch: Branch) -> list[Message]:
+    """An endpoint refuses a tool's result without the id of its call, which is not recorded."""
+    return [
+        Message(role, text) if role in _CHAT_ROLES else Message("user", f"[{role}]\n{text}")
+        for role, text in branch.prompt or ()
+    ]

@@ -1,0 +1,6 @@
+"""Run your agent in a test, and assert on what its memory did. docs/testing.md has examples."""
+
+from memspan.testing._recording import RecordedTurn, Recording, Unknown, record
+from memspan.testing.contract import Case
+
+__all__ = ["Case", "RecordedTurn", "Recording", "Unknown", "record"]
