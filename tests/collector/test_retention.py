@@ -37,7 +37,7 @@ def held_open(recording):
     memspan.load([])
     recording.turns()
     with closing(sqlite3.connect(recording.path / "memspan.db")) as connection:
-        connection.execute("SELECT * FROM turns").fetchall()
+        connection.execute("SELECT * FROM operations").fetchall()
         yield
 
 

@@ -3,6 +3,7 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
+from dataclasses import fields, replace
 
 import pytest
 from hypothesis import given, settings
@@ -10,9 +11,12 @@ from hypothesis import strategies as st
 
 import memspan
 from memspan import Record
+from memspan.conventions import Kind, Presence, Role
 from memspan_collector.errors import MemspanError
 from memspan_collector.ingest import spool
+from memspan_collector.model import Form, Mention, Message, Operation, Relation
 from memspan_collector.store import database
+from memspan_collector.store.sqlite import SqliteStore
 from recording import MEMSPAN, Recording
 from workload import Workload
 from workload_output import write_spool
@@ -86,10 +90,44 @@ def test_arrival_order_and_repeats_change_nothing(tmp_path_factory, turns, rando
 
 def test_each_text_is_stored_once_in_a_wal_database(recording):
     record_turns(5)
+    for visits in range(5):
+        memspan.retrieve(
+            "search", [Record("m", "The same text every time", metadata={"n": visits})]
+        )
     recording.turns()
-    assert query(recording, "SELECT count(*) FROM texts WHERE json LIKE '%same text%'") == [(1,)]
+    assert (recording.path / "memspan.db").read_bytes().count(b"same text") == 1
     assert query(recording, "PRAGMA journal_mode") == [("wal",)]
     assert query(recording, "PRAGMA user_version") == [(len(database.migrations()),)]
+
+
+def filled(cls, **given):
+    """With a value of its own in every field, so that one lost or out of place is noticed."""
+    made = {"str": lambda n: f"text\0{n}", "int": int, "float": float, "bool": lambda n: n % 2 == 0}
+    made["list[str]"] = lambda n: [f"{n:048}"]
+    others = ((n, field) for n, field in enumerate(fields(cls)) if field.name not in given)
+    return cls(**given, **{f.name: made[f.type.removesuffix(" | None")](n) for n, f in others})
+
+
+def test_every_field_is_stored_and_outlasts_compaction_and_no_mention_is_shared():
+    mention = filled(
+        Mention, role=Role.HIT, presence=Presence.PARTIAL, content=[1], metadata={"a": 1}
+    )
+    operation = filled(
+        Operation,
+        trace_id="1" * 32,
+        span_id="2" * 16,
+        kind=Kind.LINK,
+        form=Form.ASSEMBLED,
+        relation=Relation.SUPPORTS,
+        messages=[Message("user", "Hello"), Message("tool", "")],
+        mentions=[mention, Mention("bare", Role.HIT), replace(mention, content=[True]), mention],
+    )
+    with closing(SqliteStore(None)) as store:
+        store.add([operation])
+        store.compact()
+        (read,) = store.scenes([operation.scene])
+    assert repr(read) == repr(operation)
+    assert read.mentions[0] is not read.mentions[-1]
 
 
 def test_a_torn_last_line_loses_only_itself_and_is_read_once_it_is_complete(recording):

@@ -4,19 +4,19 @@ import sqlite3
 from dataclasses import replace
 
 from memspan_collector.model import ALONE, Operation
+from memspan_collector.store import database
+from memspan_collector.store.copies import Copy
 
 _JOIN = """
-    UPDATE operations
-    SET turn = :turn, details = json_patch(details, json_object('session', :session, 'user', :user))
-    WHERE span = :span AND turn IS NULL AND form = 'native'
+    UPDATE operations SET turn = ?2, session = ?3, user = ?4
+    WHERE span = ?1 AND +turn IS NULL AND form = 'native'
 """
 
 
 def add(connection: sqlite3.Connection, claimer: Operation) -> None:
     for span in claimer.claims or () if claimer.turn else ():
-        claim: dict[str, object] = {"span": bytes.fromhex(span), "turn": claimer.turn}
-        claim |= {"session": claimer.session, "user": claimer.user}
-        connection.execute("REPLACE INTO claims VALUES (:span, :turn, :session, :user)", claim)
+        claim = (bytes.fromhex(span), claimer.turn, claimer.session, claimer.user)
+        connection.execute("REPLACE INTO claims VALUES (?, ?, ?, ?)", claim)
         if connection.execute(_JOIN, claim).rowcount:
             revision = (ALONE + span, claimer.started)
             connection.execute("INSERT INTO revisions VALUES (NULL, ?, ?)", revision)
@@ -27,8 +27,17 @@ def remove(connection: sqlite3.Connection, claimer: Operation) -> None:
     connection.executemany("DELETE FROM claims WHERE span = ?", spans)
 
 
-def applied(connection: sqlite3.Connection, op: Operation) -> Operation:
-    """For one that arrives after its claim."""
-    query = "SELECT turn, session, user FROM claims WHERE span = ?"
-    claim = None if op.turn else connection.execute(query, (bytes.fromhex(op.span),)).fetchone()
-    return op if claim is None else replace(op, turn=claim[0], session=claim[1], user=claim[2])
+def applied(connection: sqlite3.Connection, copies: list[Copy]) -> list[Copy]:
+    """For those that arrive with or after their claim."""
+    alone = {bytes.fromhex(op.span) for op, _ in copies if not op.turn}
+    found = database.select_among(connection, "SELECT * FROM claims WHERE span IN ({})", alone)
+    claims = {
+        span.hex(): {"turn": turn, "session": session, "user": user}
+        for span, turn, session, user in found
+    }
+    return [
+        Copy(replace(copy.operation, **claim), copy.merit)
+        if not copy.operation.turn and (claim := claims.get(copy.operation.span))
+        else copy
+        for copy in copies
+    ]

@@ -1,19 +1,24 @@
 """Opens the SQLite file and brings its format up to date."""
 
 import contextlib
+import functools
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from memspan_collector.errors import MemspanError
 
 APPLICATION_ID = 0x6D73706E  # "mspn"
 BUSY_SECONDS = 60.0
+_CACHE_KIB = 65_536  # taken as needed; a batch that outgrew it would write some pages twice
+_MAX_PARAMETERS = 500  # SQLite before 3.32 allows 999
 
 
+@functools.cache
 def migrations() -> list[str]:
     """The numbered scripts. A store's format is the number of them that it has run."""
     folder = resources.files("memspan_collector.store") / "migrations"
@@ -38,6 +43,7 @@ def connect(path: Path | None, patience: float) -> sqlite3.Connection:
                         connection.execute(statement)
                 connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 connection.execute(f"PRAGMA user_version = {len(scripts)}")
+        connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
     except BaseException:
         connection.close()
         raise
@@ -58,6 +64,18 @@ def snapshot(connection: sqlite3.Connection) -> Iterator[None]:
     connection.execute("BEGIN")
     with connection:
         yield
+
+
+def select_among(
+    connection: sqlite3.Connection, query: str, values: Iterable[str] | Iterable[bytes]
+) -> list[Any]:
+    """The rows of a query with `IN ({})` in it, for any number of distinct values."""
+    ordered = sorted(values)  # neighbours in an index share a page
+    found = []
+    for start in range(0, len(ordered), _MAX_PARAMETERS):
+        some = ordered[start : start + _MAX_PARAMETERS]
+        found += connection.execute(query.format(",".join("?" * len(some))), some).fetchall()
+    return found
 
 
 def _format(connection: sqlite3.Connection, path: Path | None, newest: int) -> int:

@@ -7,9 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any, Literal
-
-import orjson
+from typing import Literal
 
 from memspan_collector.model import (
     ALONE,
@@ -25,7 +23,7 @@ from memspan_collector.model import (
     TextPair,
     TurnSummary,
 )
-from memspan_collector.store import compaction, database, numbering, rows
+from memspan_collector.store import compaction, database, numbering, rows, summaries
 from memspan_collector.store.copies import FROM_SPOOL, SEALED
 from memspan_collector.store.interface import Assembler, Changes
 from memspan_collector.store.writer import Writer
@@ -36,19 +34,8 @@ _ROWS_PER_READ = 20_000
 # How much later than a foreign span the SDK's record of the same call may end.
 _TWIN_LAG = 1_000_000_000
 _IN_TRACE = "span BETWEEN ? AND ?"
-_LOST = """
-    SELECT total(max(last - spans, 0)) FROM (
-        SELECT max(last) AS last, sum(spans) AS spans FROM (
-            SELECT id, last_sequence AS last, spans FROM processes
-            UNION ALL SELECT process, last, last - first + 1 FROM pruned
-        ) GROUP BY id
-    )
-"""
-_AFTER_EVERY_CHARACTER = "\U0010ffff"
-_TURNS = """
-    SELECT turns.id, session, user, asked.json, said.json, started, inferred FROM turns
-    LEFT JOIN texts AS asked ON asked.id = input LEFT JOIN texts AS said ON said.id = output
-"""
+_IN_TURNS = "turn IN ({}) AND form != 'foreign'"
+_ALONE = "span IN ({}) AND +turn IS NULL AND form != 'foreign'"
 
 
 class SqliteStore:
@@ -65,9 +52,9 @@ class SqliteStore:
     ) -> Counter[Arrival]:
         """Store operations in one commit, and count all but context. A repeat changes nothing."""
         with self._writer() as writer:
-            arrivals = [(op, writer.add(op)) for op in operations]
+            arrivals = writer.add(operations)
             self._reject(rejections)
-        return Counter(arrival for op, arrival in arrivals if not op.is_context)
+        return arrivals
 
     def add_from_file(
         self,
@@ -78,8 +65,7 @@ class SqliteStore:
     ) -> None:
         """Store what lies between two places in a file, and remember the later one."""
         with self._writer() as writer:
-            for operation in operations:
-                writer.add(operation, FROM_SPOOL)
+            writer.add(operations, FROM_SPOOL)
             # What was wrong with these lines when they were last read may have been completed.
             self._run(
                 "DELETE FROM rejections WHERE file = ? AND line BETWEEN ? AND ?",
@@ -105,7 +91,7 @@ class SqliteStore:
         within = rows.load(self._connection, _IN_TRACE, *_bounds(trace))
         period = "ended BETWEEN ? AND ? + ? AND form = 'native'"
         nearby = rows.load(self._connection, period, started, ended, _TWIN_LAG)
-        found = (within | nearby).values()
+        found = within + [op for op in nearby if op.trace_id != trace.hex()]
         foreign, native, old = (
             [op for op in found if op.form is form]
             for form in (Form.FOREIGN, Form.NATIVE, Form.ASSEMBLED)
@@ -186,14 +172,11 @@ class SqliteStore:
         return Changes(scenes, f"{row} {revision}")
 
     def scenes(self, keys: Collection[str]) -> list[Operation]:
-        turns = json.dumps([key[1:] for key in keys if key[0] == IN_TURN])
-        listed = "turn IN (SELECT value FROM json_each(?)) AND form != 'foreign'"
-        alone = "span = ? AND +turn IS NULL AND form != 'foreign'"
+        turns = {key[1:] for key in keys if key[0] == IN_TURN}
+        spans = {bytes.fromhex(key[1:]) for key in keys if key[0] == ALONE}
         with database.snapshot(self._connection):
-            found = rows.load(self._connection, listed, turns)
-            for key in (key for key in keys if key[0] == ALONE):
-                found |= rows.load(self._connection, alone, bytes.fromhex(key[1:]))
-        return list(found.values())
+            in_turns = rows.load_among(self._connection, _IN_TURNS, turns)
+            return in_turns + rows.load_among(self._connection, _ALONE, spans)
 
     def rejections(self, limit: int) -> tuple[int, list[Rejection]]:
         (count,) = self._run("SELECT count(*) FROM rejections").fetchone()
@@ -205,33 +188,27 @@ class SqliteStore:
 
     def conversations(self) -> list[Conversation]:
         """The most recently active first."""
-        query = "SELECT session, count(*) FROM turns GROUP BY session ORDER BY max(started) DESC"
-        return [Conversation(*row) for row in self._run(query)]
+        counts = Counter(turn.session for turn in reversed(self.newest_turns(None)))
+        return [Conversation(*item) for item in counts.items()]
 
     def newest_turns(self, limit: int | None) -> list[TurnSummary]:
         """Oldest first."""
-        clause = "ORDER BY started DESC, turns.id DESC LIMIT ?"
-        return self._turns(clause, -1 if limit is None else limit)[::-1]
+        return summaries.turns(self.operations())[::-1][:limit][::-1]
 
     def turns_in(self, session: str | None) -> list[TurnSummary]:
-        return self._turns("WHERE session IS ? ORDER BY started, turns.id", session)
+        return [turn for turn in self.newest_turns(None) if turn.session == session]
 
     def turn(self, id_: str) -> TurnSummary:
-        return self._turns("WHERE turns.id = ?", id_)[0]
-
-    def _turns(self, clause: str, parameter: object) -> list[TurnSummary]:
-        return [
-            TurnSummary(id_, session, user, _loads(asked), _loads(said), *rest)
-            for id_, session, user, asked, said, *rest in self._run(_TURNS + clause, (parameter,))
-        ]
+        return summaries.turns(self.scenes([IN_TURN + id_]))[0]
 
     def ids_starting(self, what: Literal["turn", "memory"], prefix: str, limit: int) -> list[str]:
         """In order, so an exact match comes first."""
-        table, column = ("turns", "id") if what == "turn" else ("memories", "name")
-        query = f"SELECT {column} FROM {table} WHERE {column} BETWEEN ? AND ? ORDER BY 1 LIMIT ?"
-        return [
-            id_ for (id_,) in self._run(query, (prefix, prefix + _AFTER_EVERY_CHARACTER, limit))
-        ]
+        ids = {
+            id_
+            for op in self.operations()
+            for id_ in ([op.turn or ""] if what == "turn" else [m.id for m in op.mentions])
+        }
+        return sorted(id_ for id_ in ids if id_.startswith(prefix))[:limit]
 
     def revision(self) -> tuple[object, ...]:
         """Changes whenever `operations` or `verdicts` would."""
@@ -245,7 +222,7 @@ class SqliteStore:
     def operations(self) -> list[Operation]:
         """History. Sequence numbers close up over pruned spans, so that a gap is a loss."""
         with database.snapshot(self._connection):
-            operations = list(rows.load(self._connection, "form != 'foreign'").values())
+            operations = rows.load(self._connection, "form != 'foreign'")
             runs = self._run("SELECT * FROM pruned ORDER BY process, first")
             numbering.close_up(operations, [Pruned(*run) for run in runs])
         return operations
@@ -255,7 +232,7 @@ class SqliteStore:
             (last,) = self._run("SELECT coalesce(max(id), 0) FROM operations").fetchone()
             for start in range(0, last, _ROWS_PER_READ):
                 page = (start + 1, start + _ROWS_PER_READ)
-                yield from rows.load(self._connection, "id BETWEEN ? AND ?", *page).values()
+                yield from rows.load(self._connection, "id BETWEEN ? AND ?", *page)
 
     def verdicts(self, model: str | None = None) -> dict[TextPair, bool]:
         """Whether the newer text corrects the older: by this model, or by the last one asked."""
@@ -267,29 +244,7 @@ class SqliteStore:
         self._run("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?)", (*pair, model, corrects))
 
     def health(self) -> Health:
-        totals = self._run(
-            f"SELECT total(spans), ({_LOST}), total(trimmed),"
-            " total(masked), (SELECT count(*) FROM turns), (SELECT count(*) FROM rejections)"
-            " FROM processes"
-        ).fetchone()
-        spans, lost, trimmed, masked, turns, rejected = map(int, totals)
-        services = self._run("SELECT DISTINCT service FROM processes ORDER BY 1")
-        rejections = self._run("SELECT * FROM rejections LIMIT ?", (_REJECTIONS_LISTED,))
-        return Health(
-            spans=spans,
-            turns=turns,
-            services=[service for (service,) in services],
-            lost_spans=lost,
-            trimmed_values=trimmed,
-            masked_secrets=masked,
-            gaps=dict(self._run("SELECT * FROM gaps ORDER BY count DESC, message")),
-            rejected=rejected,
-            rejections=[Rejection(*row) for row in rejections],
-        )
-
-
-def _loads(text: str | None) -> Any:
-    return None if text is None else orjson.loads(text)
+        return summaries.health(self.operations(), *self.rejections(_REJECTIONS_LISTED))
 
 
 def _bounds(trace: bytes) -> tuple[bytes, bytes]:
