@@ -25,7 +25,8 @@ def begin(prompt: Prompt, call: ModelCall, user: object) -> Turn:
     question = _question(asked, searches)
     strays = _strays.claim([*searches, *(s for s in own if s.quotes(question or asked))])
     turn = lane.last_turn
-    if turn is None or not _carries_on(turn, prompt, asked, searches):
+    is_another_user = turn is not None and user is not None and str(user) != str(turn.user or user)
+    if turn is None or is_another_user or not _carries_on(turn, prompt, asked, searches):
         turn = Turn(
             question or asked,
             _agreed(stray.session for stray in strays),
@@ -85,6 +86,8 @@ def _carries_on(turn: Turn, prompt: Prompt, asked: str | None, searches: Sequenc
     if turn._is_open:
         return False
     if turn._awaits_more:  # a tool's result, or a retry
+        if searches and asked is not None and prompt.messages[-1].role == "user":
+            return False  # asked afresh, perhaps by someone else
         return asked is None or (isinstance(turn._input, str) and turn._input in asked)
     if searches or turn._loaded_any:
         return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -98,9 +99,26 @@ def _async_generator(start: Callable[..., tuple[Any, _Steps, Any]]) -> Callable[
                 try:
                     resume, sent = generator.asend, (yield steps.keep(item))
                 except BaseException as thrown:
-                    resume, sent = generator.athrow, thrown
+                    if not _is_finalizing():
+                        resume, sent = generator.athrow, thrown
+                        continue
+                    # A loop that is ending cancels its finalizers. Before Python 3.13, throwing
+                    # that in leaves the generators beneath half closed, and the loop logs each.
+                    with steps.step():
+                        await generator.aclose()
+                    return
 
     return iterate
+
+
+def _is_finalizing() -> bool:
+    """Whether this is the task in which asyncio closes a generator that was dropped."""
+    asyncio = sys.modules.get("asyncio")
+    try:
+        task = asyncio.current_task() if asyncio else None
+    except RuntimeError:
+        task = None
+    return task is not None and type(task.get_coro()).__name__ == "async_generator_athrow"
 
 
 class _Steps:
