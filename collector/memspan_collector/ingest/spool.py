@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 import orjson
 
+from memspan_collector.bulk import gc_paused
 from memspan_collector.ingest import native, otlp_json, reading
 from memspan_collector.ingest.otlp_json import Malformed
 from memspan_collector.model import Bookmark, Operation, Rejection
@@ -106,6 +107,7 @@ def _batches(path: str, bookmark: Bookmark) -> Iterator[Batch]:
         yield Batch(bookmark, bookmark, [], [Rejection(bookmark.file, bookmark.line + 1, cause)])
 
 
+@gc_paused()
 def _fill(batch: Batch, file: BinaryIO) -> bool:
     """Read lines into the batch. True if the file may have more."""
     name, offset, number = batch.start.file, batch.start.offset, batch.start.line

@@ -3,46 +3,45 @@
 import hashlib
 import sqlite3
 from collections.abc import Collection, Iterable
-from operator import attrgetter
 from typing import Any
 
 import orjson
 
 from memspan.conventions import Role
 from memspan_collector.model import Mention
-from memspan_collector.store import database
+
+Text = str | bytes | None
+"""Bytes stand for the JSON value that they encode."""
 
 NONE = 0
 """The number of a text that is None."""
 
-# What a mention says of the memory itself, which repeats from search to search. These are the
-# first fields of `Mention`, and their order is part of the store's format.
-_description = attrgetter(
-    *("id", "role", "content", "fingerprint", "metadata", "store", "owner", "scope", "tier"),
-    *("status", "origin", "source", "key", "derived_from", "restates", "importance"),
-    *("expires_at", "written_at", "never_expires", "trimmed", "masked"),
-)
 _ROLES = {role.value: role for role in Role}
+_HASH_BYTES = 16
 _LISTED = "json_each(?) AS listed CROSS JOIN"
 
 
-def number_texts(connection: sqlite3.Connection, values: Iterable[Any]) -> list[int]:
-    """The number of each JSON value. Those that are new are stored."""
-    encoded = list(map(orjson.dumps, values))
-    distinct = dict.fromkeys(encoded)
-    distinct.pop(b"null", None)
-    numbers, new = _look_up(connection, "texts", distinct)
+def number_texts(connection: sqlite3.Connection, texts: list[Text]) -> list[int]:
+    """The number of each. Those that are new are stored."""
+    encoded = {
+        text: text if isinstance(text, bytes) else orjson.dumps(text)
+        for text in dict.fromkeys(texts)
+        if text is not None
+    }
+    numbers, new = _look_up(connection, "texts", encoded.values())
     connection.executemany("INSERT INTO texts VALUES (?, ?, ?)", new)
-    numbers[b"null"] = NONE
-    return [numbers[json] for json in encoded]
+    by_text: dict[Text, int] = {text: numbers[json] for text, json in encoded.items()}
+    by_text[None] = NONE
+    return [by_text[text] for text in texts]
 
 
 def number_descriptions(connection: sqlite3.Connection, mentions: Iterable[Mention]) -> list[int]:
-    encoded = list(map(orjson.dumps, map(_description, mentions)))
-    numbers, new = _look_up(connection, "descriptions", dict.fromkeys(encoded))
+    encoded = list(map(_description, mentions))
+    numbers, new = _look_up(connection, "descriptions", encoded)
     # The content goes with the texts, or metadata that changes at every hit would repeat it.
     fields = [orjson.loads(json) for _, _, json in new]
-    contents = number_texts(connection, [each.pop(2) for each in fields])
+    values = [each.pop(2) for each in fields]
+    contents = number_texts(connection, [None if v is None else orjson.dumps(v) for v in values])
     connection.executemany(
         "INSERT INTO descriptions VALUES (?, ?, ?, ?)",
         [
@@ -86,17 +85,39 @@ def keep_only(connection: sqlite3.Connection, texts: set[int], descriptions: set
     )
 
 
+def _description(m: Mention) -> bytes:
+    """What a mention says of the memory itself, which repeats from search to search.
+
+    These are the first fields of `Mention`, and their order is part of the store's format.
+    """
+    return orjson.dumps((
+        m.id, m.role, m.content, m.fingerprint, m.metadata, m.store, m.owner, m.scope, m.tier,
+        m.status, m.origin, m.source, m.key, m.derived_from, m.restates, m.importance,
+        m.expires_at, m.written_at, m.never_expires, m.trimmed, m.masked,
+    ))  # fmt: skip
+
+
 def _look_up(
     connection: sqlite3.Connection, table: str, values: Iterable[bytes]
 ) -> tuple[dict[bytes, int], list[tuple[int, bytes, bytes]]]:
     """Each value's number; and the number, hash and value of those that the table lacks."""
-    by_hash = {hashlib.sha256(value).digest()[:16]: value for value in values}
-    query = f"SELECT hash, id FROM {table} WHERE hash IN ({{}})"
-    found = database.select_among(connection, query, by_hash)
-    numbers = {by_hash.pop(digest): number for digest, number in found}
-    (last,) = connection.execute(f"SELECT coalesce(max(id), 0) FROM {table}").fetchone()
-    new = [(number, *item) for number, item in enumerate(by_hash.items(), last + 1)]
-    return numbers | {value: number for number, _, value in new}, new
+    distinct = list(dict.fromkeys(values))
+    hashes = [hashlib.blake2b(value, digest_size=_HASH_BYTES).digest() for value in distinct]
+    # One blob in and one list out take a third of the time of a parameter and a row for each.
+    query = f"""
+        SELECT (SELECT coalesce(max(id), 0) FROM {table}), json_group_array(
+            (SELECT id FROM {table} WHERE hash = substr(?, value, {_HASH_BYTES}))
+        ) FROM json_each(?)
+    """
+    places = _in_order(range(1, len(hashes) * _HASH_BYTES, _HASH_BYTES))
+    last, found = connection.execute(query, (b"".join(hashes), *places)).fetchone()
+    numbers, new = {}, []
+    for value, digest, number in zip(distinct, hashes, orjson.loads(found), strict=True):
+        if number is None:
+            number = last = last + 1
+            new.append((number, digest, value))
+        numbers[value] = number
+    return numbers, new
 
 
 def _in_order(numbers: Collection[int]) -> tuple[str]:

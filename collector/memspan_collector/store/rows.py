@@ -18,6 +18,7 @@ from typing import Any
 import orjson
 
 from memspan.conventions import Kind, Presence
+from memspan_collector.bulk import gc_paused
 from memspan_collector.model import Form, Mention, Message, Operation, Relation
 from memspan_collector.store import database, interning
 from memspan_collector.store.copies import Copy
@@ -56,11 +57,18 @@ def insert(connection: sqlite3.Connection, copies: Sequence[Copy]) -> None:
     connection.executemany(_INSERT, rows)
 
 
-def _texts(operations: Iterable[Operation]) -> list[Any]:
+def _texts(operations: Iterable[Operation]) -> list[interning.Text]:
     """In the order in which `insert` takes their numbers."""
-    texts: list[Any] = []
+    texts: list[interning.Text] = []
     for op in operations:
-        texts += (_labels(op), op.query, op.input, op.output, op.reason, op.error_message)
+        texts += (
+            orjson.dumps(_labels(op)),
+            op.query,
+            op.input,
+            op.output,
+            op.reason,
+            op.error_message,
+        )
         if op.messages:
             texts += [text for _, text in op.messages]
         if op.mentions:
@@ -106,6 +114,7 @@ def references(details: Iterable[list[Any]]) -> tuple[set[int], set[int]]:
     return texts, descriptions
 
 
+@gc_paused()
 def _unpack(connection: sqlite3.Connection, rows: list[Any]) -> list[Operation]:
     if not rows:
         return []

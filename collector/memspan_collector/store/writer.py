@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 
+from memspan_collector.bulk import gc_paused
 from memspan_collector.model import Arrival, Form, Operation
 from memspan_collector.store import claims, copies, database, rows
 from memspan_collector.store.copies import Copy
@@ -64,6 +65,7 @@ class Writer:
         if waiting:
             rows.insert(self._connection, claims.applied(self._connection, waiting))
 
+    @gc_paused()
     def _add(self, operations: list[Operation], least_merit: int) -> list[Arrival]:
         keys = list(map(_key, operations))
         found = database.select_among(self._connection, _STORED, {span for span, _ in keys})

@@ -1,6 +1,6 @@
 -- Facts. A row changes only for a fuller copy of its span, or by `erase` and `prune`.
 
--- Each distinct JSON value once, found by the start of its SHA-256.
+-- Each distinct JSON value once, found by its BLAKE2b hash.
 CREATE TABLE texts (
     id INTEGER PRIMARY KEY,
     hash BLOB NOT NULL UNIQUE,
