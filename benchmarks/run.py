@@ -6,11 +6,13 @@ import platform
 import re
 from pathlib import Path
 
+import collecting
 from frame import Benchmark
 from sdk import switched_off
 
 BENCHMARKS: dict[str, Benchmark] = {
     "off": switched_off.rows,
+    "collector": collecting.rows,
 }
 
 

@@ -72,6 +72,8 @@ class Workload:
     def __init__(self, size: int, seed: int = 0, bugs: float = 1.0) -> None:
         """`size` in spans sets the number of users. `bugs` multiplies how often things go wrong."""
         self.size = size
+        self.made = 0
+        """How many spans so far."""
         self.last_turn = ""
         self._chance = Random(seed)
         self._texts = Texts(self._chance)
@@ -83,14 +85,13 @@ class Workload:
         self.shared = [self._memory(self._texts.note(), None, scope="shared") for _ in range(5)]
         self._sequences = {self._hex(16): count(1) for _ in range(_PROCESSES)}
         self._under_way: list[tuple[int, int, Operation]] = []
-        self._made = 0
         self._clock = 0
         self._common: dict[str, Any] = {}
 
     def spans(self, how_many: int | None = None) -> Iterator[Operation]:
         """Whole turns, in order of time, until there are this many more spans (default: `size`)."""
-        goal = self._made + (self.size if how_many is None else how_many)
-        return self._run(lambda _: self._made >= goal)
+        goal = self.made + (self.size if how_many is None else how_many)
+        return self._run(lambda _: self.made >= goal)
 
     def turns(self, how_many: int) -> Iterator[Operation]:
         return self._run(lambda turns: turns >= how_many)
@@ -119,7 +120,7 @@ class Workload:
             user.turns_left = self._chance.randint(*((2000, 6000) if is_endless else (2, 30)))
             user.session, user.last_said = f"chat-{self._hex(12)}", ()
         user.turns_left -= 1
-        self.last_turn, span, first = self._hex(16), self._hex(16), self._made
+        self.last_turn, span, first = self._hex(16), self._hex(16), self.made
         self._clock = self._now
         self._begin(turn=self.last_turn, session=user.session, user=user.name, parent_span_id=span)
         news = self._texts.note() if self._happens(0.3) else None
@@ -135,7 +136,7 @@ class Workload:
             self._correct(user)
         elif self._happens(0.01) and user.unsummarized:
             self._forget(user)
-        end = self._add(Kind.TURN, 0, input=said, output=answer, turn_spans=self._made - first)
+        end = self._add(Kind.TURN, 0, input=said, output=answer, turn_spans=self.made - first)
         end.span_id, end.parent_span_id, end.started = span, None, self._now
         if self._happens(0.03):
             ok = self._happens(0.7)
@@ -255,8 +256,8 @@ class Workload:
             **self._common,
             **fields,
         )
-        self._made += 1
-        heapq.heappush(self._under_way, (op.ended, self._made, op))
+        self.made += 1
+        heapq.heappush(self._under_way, (op.ended, self.made, op))
         return op
 
     def _new_user(self, name: str) -> _User:

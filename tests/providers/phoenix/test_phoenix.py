@@ -1,10 +1,10 @@
 """Export to a real Phoenix, and read the spans back."""
 
-import os
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import requests
@@ -12,16 +12,7 @@ import requests
 import memspan
 from memspan import Record
 
-# Phoenix's gRPC listener would bind every interface, and has no switch of its own.
-SERVE = """
-import sys
-from phoenix.server import grpc_server
-made = grpc_server.GrpcServer.__init__
-grpc_server.GrpcServer.__init__ = lambda *a, **k: made(*a, **k | {"disabled": True})
-from phoenix.server.main import main
-sys.argv[1:] = ["serve"]
-main()
-"""
+SERVE = Path(__file__).with_name("serve.py")
 
 
 def until(look):
@@ -36,17 +27,7 @@ def until(look):
 def phoenix(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    settings = {
-        "WORKING_DIR": str(tmp_path),
-        "HOST": "127.0.0.1",
-        "PORT": str(port),
-        "TELEMETRY_ENABLED": "false",
-        "ALLOW_EXTERNAL_RESOURCES": "false",
-        "DISABLE_AGENT_ASSISTANT": "true",
-        "ALLOWED_SANDBOX_PROVIDERS": "NONE",
-    }
-    environment = os.environ | {f"PHOENIX_{name}": value for name, value in settings.items()}
-    with subprocess.Popen([sys.executable, "-c", SERVE], env=environment) as server:
+    with subprocess.Popen([sys.executable, SERVE, tmp_path, str(port)]) as server:
         server.url = f"http://127.0.0.1:{port}"
         yield server
         server.kill()
