@@ -1,6 +1,8 @@
 """Finds rules that are not built in."""
 
-from collections.abc import Iterable
+import inspect
+import os
+from collections.abc import Iterable, Sequence
 from importlib.metadata import EntryPoint, entry_points
 
 from memspan_collector.analysis.rules.catalogue import RULES
@@ -14,6 +16,23 @@ def all_rules(own: Iterable[Rule]) -> list[Rule]:
     """The built-in ones, those that installed packages register, and `own`. A later id wins."""
     installed = [load_rule(point.value) for point in entry_points(group=GROUP)]
     return list({rule.id: rule for rule in (*RULES, *installed, *own)}.values())
+
+
+def version(own: Sequence[Rule]) -> str:
+    """Findings are kept for as long as this stays the same. `own` may be anything, each time."""
+    if own:
+        return os.urandom(8).hex()
+    return repr(
+        [(p.value, p.dist and p.dist.version, _changed_at(p)) for p in entry_points(group=GROUP)]
+    )
+
+
+def _changed_at(point: EntryPoint) -> float | None:
+    """A package that is being worked on keeps its version."""
+    try:
+        return os.path.getmtime(inspect.getfile(load_rule(point.value).check))
+    except (OSError, TypeError):
+        return None
 
 
 def load_rule(reference: str) -> Rule:

@@ -3,36 +3,33 @@
 from __future__ import annotations
 
 import functools
-import threading
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 from memspan_collector import config as config_file
 from memspan_collector import plugins
-from memspan_collector.analysis import findings, why
+from memspan_collector.analysis import why
 from memspan_collector.analysis.diagnosis import Diagnosis
-from memspan_collector.analysis.inquiry import Inquiry
-from memspan_collector.analysis.lineage import Lineage, lineage
+from memspan_collector.analysis.findings import Report
 from memspan_collector.analysis.memory import Version
-from memspan_collector.analysis.replay import Replay, replay
+from memspan_collector.analysis.reads import FOREVER
+from memspan_collector.analysis.replay import Replay
 from memspan_collector.analysis.rules.rule import Rule
-from memspan_collector.analysis.scene import Scene
+from memspan_collector.analysis.selection import Selection
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.analysis.story import Story, story
-from memspan_collector.errors import MemspanError, NotFound
+from memspan_collector.errors import MemspanError
+from memspan_collector.index.index import Index, Reader, Rulebook
 from memspan_collector.judge import Judge
-from memspan_collector.model import Conversation, Health, TextPair, TurnSummary
+from memspan_collector.model import Health, TextPair, TurnSummary
+from memspan_collector.progress import Progress, unseen
 from memspan_collector.storage import PathLike, Storage
-from memspan_collector.store.sqlite import SqliteStore
 from memspan_collector.survey import Survey
 from memspan_collector.whatif.original import Original
 
 _Question = tuple[TextPair, tuple[Version, Version]]
-
-_CHOICES_LISTED = 5
 
 
 class Project:
@@ -43,6 +40,7 @@ class Project:
         db: Another store than the folder's own.
         config: The settings file; by default it is looked for from the working folder up.
         rules: Rules of your own, beside the built-in and installed ones.
+        progress: Told how far long work has got.
     """
 
     def __init__(
@@ -51,72 +49,56 @@ class Project:
         db: str | None = None,
         config: PathLike | None = None,
         rules: Iterable[Rule] = (),
+        progress: Progress = unseen,
     ) -> None:
         self.storage = Storage(dir, db)
         self.folder = self.storage.folder
-        self._rules = plugins.all_rules(rules)
+        own = list(rules)
+        self._rules = plugins.all_rules(own)
         self.settings = config_file.load(
             None if config is None else Path(config),
             near=(Path.cwd(), self.folder.parent),
             rule_ids=[rule.id for rule in self._rules],
         )
-        self._known: tuple[object, Inquiry] | None = None
-        self._surveyed: tuple[object, Survey] | None = None
-        self._lock = threading.Lock()
+        self.index = Index(
+            self.storage, Rulebook(self._rules, self.settings, plugins.version(own), not own)
+        )
+        self._progress = progress
+        self._survey: Survey | None = None
 
-    def revision(self) -> object:
-        """Quick to get, and changes whenever `survey` would."""
-        with self.storage.open() as store:
-            return store.revision(), store.health()
+    def read(self, progress: Progress | None = None) -> Reader:
+        """The index, brought up to date. It is quick when nothing is new."""
+        return self.index.catch_up(progress or self._progress)
 
-    def survey(self) -> tuple[object, Survey]:
-        """The recording as it is now, for many questions at once, and its revision."""
-        with self._lock, self.storage.open() as store:
-            stored, health = revision = store.revision(), store.health()
-            if self._surveyed is None or self._surveyed[0] != revision:
-                inquiry = self._inquiry_of(store, stored)
-                self._surveyed = revision, Survey(inquiry, self._rules, health)
-            return self._surveyed
+    def survey(self, progress: Progress | None = None) -> Survey:
+        """For the viewer's questions. The same one is given until the recording changes."""
+        reader, survey = self.read(progress), self._survey
+        if survey is None or survey.revision != reader.revision:
+            survey = self._survey = Survey(reader)
+        return survey
 
     def health(self) -> Health:
-        with self.storage.open() as store:
-            return store.health()
-
-    def conversations(self) -> list[Conversation]:
-        """The most recently active first."""
-        with self.storage.open() as store:
-            return store.conversations()
+        return self.read().health()
 
     def turns(self, limit: int | None = None) -> list[TurnSummary]:
         """The newest turns, oldest first."""
-        with self.storage.open() as store:
-            return store.newest_turns(limit)
-
-    def turns_in(self, session: str | None) -> list[TurnSummary]:
-        with self.storage.open() as store:
-            return store.turns_in(session)
+        return self.read().scenes.newest_turns(Selection(), limit)[::-1]
 
     def turn(self, turn: str) -> TurnSummary:
-        id_ = self._resolve("turn", turn)
-        with self.storage.open() as store:
-            return store.turn(id_)
+        return self.read().turn(turn)
 
     def show(self, turn: str, policy: str | None = None) -> Replay:
         """One turn: what it retrieved, loaded and changed, and what the rules find in it."""
-        id_ = self._resolve("turn", turn)
-        return replay(self._inquiry(), id_, self._rules, self._policy(policy))
+        return self.read().replay(turn, self._policy(policy))
 
     def memory(self, id: str, at: str | None = None) -> Story:
         """One memory, now or as of the end of the turn `at`."""
-        id_ = self._resolve("memory", id)
+        reader = self.read()
+        id_ = reader.resolve("memory", id)
         if at is None:
-            return story(id_, self._inquiry(), None, time.time_ns())
-        scene, inquiry = self._scene(at)
-        return story(id_, inquiry, scene.last.position, scene.last.ended)
-
-    def lineage(self, ids: Collection[str], at: str, limit: int) -> Lineage:
-        scene, inquiry = self._scene(at)
-        return lineage(ids, inquiry.history, scene.last, limit)
+            return story(id_, reader.inquiry(), reader.finder, None, time.time_ns())
+        scene, inquiry = reader.scene(at)
+        return story(id_, inquiry, reader.finder, scene.last.position, scene.last.ended)
 
     def check(
         self,
@@ -126,11 +108,10 @@ class Project:
         user: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
-    ) -> findings.Report:
+    ) -> Report:
         """Every finding, worst first. Filters choose the turns; rules still see all of history."""
-        inquiry = self._inquiry()
-        scenes = inquiry.select(session, user, since, until)
-        return findings.check(inquiry, scenes, self._rules, self._policy(policy))
+        chosen, selection = self._policy(policy), _selection(session, user, since, until)
+        return self.read().checked(chosen, selection, self._progress).report(chosen, selection)
 
     def why(self, turn: str, expect: str | None = None, *, memory: str | None = None) -> Diagnosis:
         """Where a fact, given as text or by its memory's id, fell out on its way to the prompt."""
@@ -138,21 +119,17 @@ class Project:
             raise MemspanError(
                 "Give either the text that you expected (--expect) or an id (--memory)."
             )
-        id_ = None if memory is None else self._resolve("memory", memory)
-        scene, inquiry = self._scene(turn)
-        return (
-            why.why_text(expect or "", scene, inquiry)
-            if id_ is None
-            else why.why_memory(id_, scene, inquiry)
-        )
+        reader = self.read()
+        id_ = None if memory is None else reader.resolve("memory", memory)
+        scene, inquiry = reader.scene(turn)
+        if id_ is None:
+            return why.why_text(expect or "", scene, inquiry, reader.finder)
+        return why.why_memory(id_, scene, inquiry, reader.finder)
 
     def original(self, turn: str, policy: str | None = None) -> Original:
         """A turn, ready to be branched from."""
-        scene, inquiry = self._scene(turn)
-        with self.storage.open() as store:
-            verdicts = store.verdicts()
-        fetch = functools.partial(self.memory, at=turn)
-        return Original(scene, inquiry, self._rules, verdicts, self._policy(policy), fetch)
+        resolve = functools.partial((reader := self.read()).resolve, "memory")
+        return Original(*reader.scene(turn), self._rules, self._policy(policy), resolve)
 
     def consult(
         self,
@@ -170,10 +147,9 @@ class Project:
         Its verdicts are stored, and count in every later check. Returns how many pairs `limit`
         left unasked.
         """
-        inquiry = self._inquiry()
         pairs = {
             TextPair(old.fingerprint, new.fingerprint): (old, new)
-            for scene in reversed(inquiry.select(session, user, since, until))
+            for scene, inquiry in self.read().newest_scenes(_selection(session, user, since, until))
             for fact in scene.relied_on
             for old, new in inquiry.corrections.suspects(fact, scene)
         }
@@ -189,34 +165,12 @@ class Project:
             raise MemspanError(f"There is no policy {name!r}; choose {', '.join(Policy)}.")
         return self.settings.policy if name is None else Policy(name)
 
-    def _scene(self, turn: str) -> tuple[Scene, Inquiry]:
-        id_ = self._resolve("turn", turn)
-        inquiry = self._inquiry()
-        return inquiry.turns[id_], inquiry
 
-    def _inquiry(self) -> Inquiry:
-        with self._lock, self.storage.open() as store:
-            return self._inquiry_of(store, store.revision())
+def _selection(
+    session: str | None, user: str | None, since: datetime | None, until: datetime | None
+) -> Selection:
+    return Selection(session, user, None, *map(_nanoseconds, (since, until)))
 
-    def _inquiry_of(self, store: SqliteStore, revision: object) -> Inquiry:
-        """Rebuilt from all operations, but only when the store has changed."""
-        if self._known is None or self._known[0] != revision:
-            # Read before the turns, so that each operation's turn is there.
-            operations = store.operations()
-            inquiry = Inquiry(operations, store.newest_turns(None), self.settings, store.verdicts())
-            self._known = (revision, inquiry)
-        return self._known[1]
 
-    def _resolve(self, what: Literal["turn", "memory"], prefix: str) -> str:
-        prefix = prefix.encode("utf-8", "replace").decode()
-        with self.storage.open() as store:
-            ids = store.ids_starting(what, prefix, _CHOICES_LISTED + 1) if prefix else []
-        if len(ids) == 1 or ids[:1] == [prefix]:
-            return ids[0]
-        if not ids:
-            where = "`memspan turns` lists turns" if what == "turn" else "`memspan show` lists ids"
-            raise NotFound(
-                f"No {what} in {self.folder} has an id starting with {prefix!r}; {where}."
-            )
-        listed = ", ".join(ids[:_CHOICES_LISTED]) + (", …" if len(ids) > _CHOICES_LISTED else "")
-        raise NotFound(f"{prefix!r} fits more than one {what}: {listed}. Give more of the id.")
+def _nanoseconds(moment: datetime | None) -> int | None:
+    return None if moment is None else max(0, min(int(moment.timestamp() * 1e9), FOREVER))

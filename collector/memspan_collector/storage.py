@@ -11,6 +11,7 @@ from pathlib import Path
 from memspan import datadir
 from memspan_collector.errors import MemspanError
 from memspan_collector.ingest import assembly, pruned, spool
+from memspan_collector.progress import Progress, unseen
 from memspan_collector.store.database import BUSY_SECONDS
 from memspan_collector.store.sqlite import SqliteStore
 
@@ -27,11 +28,15 @@ class Storage:
         self.index = self.database.with_name(f"{self.database.name}.index")
         """Where this machine keeps what it has worked out from the store."""
 
+    @property
+    def has_data(self) -> bool:
+        return os.path.exists(self.database) or os.path.exists(self.spool)
+
     @contextlib.contextmanager
-    def open(self) -> Iterator[SqliteStore]:
+    def open(self, progress: Progress = unseen) -> Iterator[SqliteStore]:
         """Opened for each question, because a SQLite connection belongs to one thread."""
         # Looking at a project with no data must not leave files behind.
-        has_data = os.path.exists(self.database) or os.path.exists(self.spool)
+        has_data = self.has_data
         advice = " Pass --db with a new file in a writable folder to build a store from the spool."
         with (
             self._explaining(advice),
@@ -40,6 +45,7 @@ class Storage:
             self._learn_of_pruning(store)
             for batch in spool.new_batches(self.spool, store.bookmarks()):
                 store.add_from_file(batch.operations, batch.rejections, batch.start, batch.end)
+                progress("Reading the spool", batch.done, batch.total)
             store.assemble(assembly.assemble)
             yield store
 

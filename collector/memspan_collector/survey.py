@@ -1,4 +1,4 @@
-"""The viewer's questions, asked of one unchanging state of a recording.
+"""The viewer's questions.
 
 Every answer is bounded by a limit that the caller gives, and says what it leaves out.
 """
@@ -7,36 +7,40 @@ from __future__ import annotations
 
 import functools
 import time
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from memspan_collector.analysis import findings, tallies, why
+from memspan_collector.analysis import why
 from memspan_collector.analysis.coverage import Coverage, coverage
 from memspan_collector.analysis.diagnosis import Diagnosis
-from memspan_collector.analysis.findings import Finding, Report
-from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.findings import Problem, Report, Verdict
 from memspan_collector.analysis.knowledge import Knowledge, knowledge
 from memspan_collector.analysis.latency import Latency, latencies
 from memspan_collector.analysis.lineage import Fits, Lineage, lineage
-from memspan_collector.analysis.listing import Order, Shelf, listing
 from memspan_collector.analysis.memory import Memory
-from memspan_collector.analysis.replay import Replay, replay
-from memspan_collector.analysis.rules.rule import Rule
-from memspan_collector.analysis.scene import Fact, Scene
+from memspan_collector.analysis.replay import Replay
+from memspan_collector.analysis.scene import Fact
 from memspan_collector.analysis.search import Query, TurnMatch, find_turns
-from memspan_collector.analysis.selection import Choices, Selection, choices, conversation_of
+from memspan_collector.analysis.selection import Choices, Selection, conversation_of
 from memspan_collector.analysis.settings import Policy
-from memspan_collector.analysis.slices import Slice, around, cut
+from memspan_collector.analysis.slices import Slice, cut, first_of_page
+from memspan_collector.analysis.status import Status
 from memspan_collector.analysis.story import Story, story
-from memspan_collector.analysis.suspects import Suspect, suspects
-from memspan_collector.analysis.tallies import Funnel, Tally
+from memspan_collector.analysis.suspects import Suspect
+from memspan_collector.analysis.tallies import Funnel, Order, Shelf, Tally
 from memspan_collector.analysis.timeline import Row, timeline
-from memspan_collector.errors import NotFound
-from memspan_collector.model import Health, TurnSummary
+from memspan_collector.index import shelves
+from memspan_collector.index.finder import CANDIDATES
+from memspan_collector.index.index import Reader
+from memspan_collector.index.ledger import Ledger
+from memspan_collector.model import IN_TURN, TurnSummary
+from memspan_collector.progress import Progress, unseen
 
+SCENES_TIMED = 1_000
+BEST_MATCHES = CANDIDATES
+_MEMORIES_COMPARED = 2_000
 _SELECTIONS_REMEMBERED = 4
 
 
@@ -48,6 +52,8 @@ class Usage:
     passed_over: Slice[Tally]
     never_retrieved: Slice[Tally]
     latencies: Slice[Latency]
+    timed_all: bool
+    """False if the latencies are of the newest `SCENES_TIMED` only."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,233 +67,180 @@ class Step:
 
 
 class Survey:
-    """Made by `Project.survey`. It never opens the store, and threads may share it."""
+    """Made by `Project.survey`. Threads may share it."""
 
-    def __init__(self, inquiry: Inquiry, rules: Sequence[Rule], health: Health) -> None:
-        self.health = health
-        self.settings = inquiry.settings
-        self._inquiry = inquiry
-        self._rules = rules
-        self._reports: dict[Policy, tuple[Report, dict[str, Suspect]]] = {}
-        self._selected = functools.lru_cache(_SELECTIONS_REMEMBERED)(self._select)
+    def __init__(self, reader: Reader) -> None:
+        self.revision = reader.revision
+        self.health = reader.health()
+        self.settings = reader.settings
+        self.number = reader.scenes.number
+        self.length = reader.scenes.length
+        self._reader = reader
+        self._ledgers: dict[Policy, tuple[int, Ledger]] = {}
+        self._shelves = functools.lru_cache(_SELECTIONS_REMEMBERED)(self._shelve)
 
     @cached_property
     def choices(self) -> Choices:
-        return choices(self._inquiry.scenes)
+        return self._reader.scenes.choices()
 
-    @cached_property
+    @property
     def coverage(self) -> list[Coverage]:
-        return coverage(self._inquiry)
+        return coverage(self._reader.finder.totals())
 
-    def count_turns(self, selection: Selection) -> int:
-        return sum(scene.turn is not None for scene in self._selected(selection))
+    def check(self, policy: Policy, progress: Progress = unseen) -> Ledger:
+        """Any question about findings does this first, but shows no progress."""
+        generation = self._reader.database.generation()
+        if policy not in self._ledgers or self._ledgers[policy][0] != generation:
+            self._ledgers[policy] = generation, self._reader.checked(policy, Selection(), progress)
+        return self._ledgers[policy][1]
 
-    def report(self, policy: Policy, selection: Selection | None = None) -> Report:
-        report, _ = self._checked(policy)
-        if selection is None or selection == Selection():
-            return report
-        scenes = self._selected(selection)
-        ids = {scene.turn.id for scene in scenes if scene.turn}
-        # A finding does not say which background operation it is of, so those are checked again.
-        background = [scene for scene in scenes if scene.turn is None]
-        kept = findings.check(self._inquiry, background, self._rules, policy).findings
+    def verdict(self, policy: Policy, selection: Selection) -> Verdict:
+        return self.check(policy).verdict(selection)
 
-        def is_selected(finding: Finding) -> bool:
-            return finding.turn.id in ids if finding.turn else finding in kept
+    def report(self, policy: Policy, selection: Selection) -> Report:
+        """The one answer with no limit, for a download."""
+        return self.check(policy).report(policy, selection)
 
-        return replace(
-            report,
-            turns=len(ids),
-            findings=list(filter(is_selected, report.findings)),
-            suppressed=[
-                pair for pair in report.suppressed if pair[0].turn and is_selected(pair[0])
-            ],
-        )
+    def problems(
+        self, policy: Policy, selection: Selection, start: int, limit: int, turns: int
+    ) -> Slice[Problem]:
+        return self.check(policy).problems(selection, None, start, limit, turns)
+
+    def problems_of(self, id_: str, policy: Policy, limit: int, turns: int) -> Slice[Problem]:
+        """Those that name a memory."""
+        return self.check(policy).problems(Selection(), id_, 0, limit, turns)
 
     def suspects(
         self, policy: Policy, selection: Selection, start: int, limit: int
     ) -> Slice[Suspect]:
-        found = self._checked(policy)[1].values()
-        return cut([suspect for suspect in found if selection.holds(suspect.scene)], limit, start)
+        return self.check(policy).suspects(selection, start, limit)
 
     def suspect(self, turn: str, policy: Policy) -> Suspect | None:
-        return self._checked(policy)[1].get(turn)
+        return self.check(policy).suspect(turn)
 
-    def newest_turns(self, selection: Selection, limit: int) -> Slice[TurnSummary]:
-        return cut([s.turn for s in reversed(self._selected(selection)) if s.turn], limit)
+    def newest_turns(self, selection: Selection, limit: int) -> list[TurnSummary]:
+        return self._reader.scenes.newest_turns(selection, limit)
 
     def search(
         self, text: str, policy: Policy, selection: Selection, start: int, limit: int
     ) -> Slice[TurnMatch]:
-        rank = {id_: number for number, id_ in enumerate(self._checked(policy)[1])}
-        return cut(find_turns(Query(text), self._selected(selection), rank), limit, start)
+        """Among the `BEST_MATCHES` by what was said, and as many by what was loaded."""
+        reader, query = self._reader, Query(text)
+        named = filter(query.names, reader.scenes.ids_starting(query.text, BEST_MATCHES))
+        turns = reader.finder.turns_saying(query.beginnings, selection)
+        turns += reader.scenes.turns(list(named))
+        held = self.memories(text, selection, Shelf.ALL, Order.LOADED, 0, BEST_MATCHES).items
+        keys = reader.finder.newest_turns_loading([tally.memory.id for tally in held], selection)
+        scenes = reader.inquiry().load(keys)
+        turns += [scene.turn for scene in scenes if scene.turn]
+        loaded = {scene.turn.id: scene.loaded for scene in scenes if scene.turn}
+        ranks = self.check(policy).ranks({turn.id for turn in turns})
+        return cut(find_turns(query, dict.fromkeys(turns), loaded, ranks), limit, start)
 
     def usage(self, selection: Selection, limit: int) -> Usage:
-        tallied = self._touched(selection)
-        operations = (op for scene in self._selected(selection) for op in scene.operations)
+        keys = self._reader.scenes.newest_keys(selection, SCENES_TIMED + 1)
         return Usage(
-            tallies.funnel(tallied),
-            cut(tallies.passed_over(tallied), limit),
-            cut(tallies.never_retrieved(tallied), limit),
-            cut(latencies(operations), 4 * limit),
+            self._shelves(selection).funnel(),
+            self.memories("", selection, Shelf.PASSED_OVER, Order.RETRIEVED, 0, limit),
+            self.memories("", selection, Shelf.NEVER_RETRIEVED, Order.OLDEST, 0, limit),
+            cut(latencies(self._reader.fetch(keys[:SCENES_TIMED])), 4 * limit),
+            len(keys) <= SCENES_TIMED,
         )
 
     def memories(
         self, text: str, selection: Selection, shelf: Shelf, order: Order, start: int, limit: int
     ) -> Slice[Tally]:
-        query = Query(text) if text.strip() else None
-        found = listing(self._touched(selection), query, shelf, order, time.time_ns())
-        return cut(found, limit, start)
+        """With a text: its `BEST_MATCHES`, the best fit first, and `order` breaks ties."""
+        shelved, now = self._shelves(selection), time.time_ns()
+        if not text.strip():
+            page = shelved.page(shelf, order, now, start, limit)
+            return Slice(self._tallies(page.items), page.start, page.total)
+        query = Query(text)
+        named = self._reader.finder.memory_ids_starting(query.text, BEST_MATCHES)
+        found = self._tallies(shelved.like(query.beginnings, named, shelf, order, now))
+        fits = sorted(((query.fit_memory(t.memory), t) for t in found), key=lambda pair: -pair[0])
+        return cut([tally for fit, tally in fits if fit], limit, start)
 
     def memory(self, id_: str) -> Memory:
         """By its id, or a unique prefix of it."""
-        memories = self._inquiry.history.memories
-        return memories[_resolve("memory", id_, memories)]
+        return self._reader.inquiry().history.memory(self._reader.resolve("memory", id_))
 
     def content(self, id_: str) -> Any:
         """A memory's latest text; None if it is not known."""
-        return self._inquiry.history.memory(id_).state.content
+        return self._reader.inquiry().history.memory(id_).state.content
 
     def story(self, id_: str) -> Story:
-        return story(id_, self._inquiry, None, time.time_ns())
-
-    def findings_about(self, id_: str, policy: Policy, limit: int) -> Slice[list[Finding]]:
-        """The problems that name a memory."""
-        report = self.report(policy)
-        naming = [finding for finding in report.findings if id_ in finding.memories]
-        return cut(replace(report, findings=naming).problems, limit)
+        return story(id_, self._reader.inquiry(), self._reader.finder, None, time.time_ns())
 
     def reach(self, told: Story, start: int, limit: int) -> Slice[tuple[TurnSummary, list[Fact]]]:
         """The turns that retrieved a memory, or loaded it or a descendant; the newest first."""
-        facts: dict[TurnSummary, list[Fact]] = defaultdict(list)
-        for id_ in (told.id, *told.descendants):
-            for scene, fact in self._inquiry.appearances.get(id_, ()):
-                if scene.turn and (id_ == told.id or fact.use.loaded):
-                    facts[scene.turn].append(fact)
-        return cut(sorted(facts.items(), key=lambda pair: -pair[0].started), limit, start)
+        keys = cut(self._reader.finder.reached(told.id, told.descendants), limit, start)
+        heirs = set(told.descendants)
+        turns = [
+            (turn, [f for f in scene.facts if f.id == told.id or (f.id in heirs and f.use.loaded)])
+            for scene in self._reader.inquiry().load(keys.items)
+            if (turn := scene.turn)
+        ]
+        return Slice(turns, keys.start, keys.total)
 
     def lineage(self, ids: Collection[str], turn: str | None, limit: int, fits: Fits) -> Lineage:
         """As of the end of a turn, or else now. The first of `ids` is the last to be left out."""
-        history = self._inquiry.history
         if turn is not None:
-            return lineage(ids, history, self._inquiry.turns[turn].last, limit, fits)
-        last = history.operations[-1]
-        now = replace(last, ended=max(time.time_ns(), last.ended))
-        return lineage(ids, history, now, limit, fits)
+            scene, inquiry = self._reader.scene(turn)
+            return lineage(ids, inquiry.history, scene.last.position, scene.last.ended, limit, fits)
+        return lineage(ids, self._reader.inquiry().history, None, time.time_ns(), limit, fits)
 
     def turn(self, id_: str) -> TurnSummary:
         """By its id, or a unique prefix of it."""
-        turn = self._inquiry.turns[_resolve("turn", id_, self._inquiry.turns)].turn
-        assert turn is not None
-        return turn
+        return self._reader.turn(id_)
 
     def replay(self, turn: str, policy: Policy) -> Replay:
-        return replay(self._inquiry, turn, self._rules, policy)
+        return self._reader.replay(turn, policy)
 
     def why(self, turn: str, expected: str) -> Diagnosis:
         """`expected` is a fact in words, or a memory's id."""
-        scene = self._inquiry.turns[turn]
-        diagnosis = why.why_text(expected, scene, self._inquiry)
-        if not diagnosis.memories and expected in self._inquiry.history.memories:
-            return why.why_memory(expected, scene, self._inquiry)
+        (scene, inquiry), finder = self._reader.scene(turn), self._reader.finder
+        diagnosis = why.why_text(expected, scene, inquiry, finder)
+        if not diagnosis.memories and inquiry.history.memory(expected).operations:
+            return why.why_memory(expected, scene, inquiry, finder)
         return diagnosis
 
     def knowledge(self, turn: TurnSummary, limit: int) -> Knowledge:
-        scenes, index = self._conversations[conversation_of(turn)], self.number(turn) - 1
-        history, scene = self._inquiry.history, scenes[index]
-        shared = (m.id for m in history.memories.values() if m.state.is_for_everyone)
-        ids = {*self._within_reach[_audience(turn)], *shared}
-        previous = scenes[index - 1] if index else None
-        return knowledge(scene, previous, map(history.memory, ids), limit)
-
-    def number(self, turn: TurnSummary) -> int:
-        """Its place in its conversation, from 1."""
-        return self._numbers[turn.id]
-
-    def length(self, session: str) -> int:
-        return len(self._conversations.get(session, ()))
+        (scene, inquiry), number = self._reader.scene(turn.id), self.number(turn)
+        earlier = [self.turn_at(conversation_of(turn), number - 1)] if number > 1 else []
+        previous = next(iter(inquiry.load([IN_TURN + each.id for each in earlier])), None)
+        database, ended = self._reader.database, scene.last.ended
+        near = shelves.within_reach(database, turn, ended, _MEMORIES_COMPARED)
+        ids = {*near.items, *(event.memory for event in scene.events)}
+        ids.update(fact.id for each in (scene, previous) if each for fact in each.loaded)
+        memories = Slice(inquiry.history.fetch(ids), 0, max(near.total, len(ids)))
+        return knowledge(scene, previous, memories, limit)
 
     def turn_at(self, session: str, number: int) -> TurnSummary:
-        turn = self._conversations[session][number - 1].turn
-        assert turn is not None
-        return turn
+        return self._reader.scenes.in_conversation(session, number - 1, 1)[0]
 
     def steps_around(self, turn: TurnSummary, policy: Policy, limit: int) -> Slice[Step]:
-        scenes = self._conversations[conversation_of(turn)]
-        return self._steps(around(scenes, self.number(turn) - 1, limit), policy)
+        session = conversation_of(turn)
+        start = min(self.number(turn) - 1 - limit // 2, self.length(session) - limit)
+        return self._steps(session, start, limit, policy)
 
     def timeline(
         self, session: str, policy: Policy, turns: range, rows: range
     ) -> tuple[Slice[Step], Slice[Row]]:
         """The ranges count from 0."""
-        scenes = cut(self._conversations[session], len(turns), turns.start)
-        return self._steps(scenes, policy), timeline(scenes.items, rows.start, len(rows))
+        steps = self._steps(session, turns.start, len(turns), policy)
+        scenes = self._reader.inquiry().load([IN_TURN + step.turn.id for step in steps.items])
+        return steps, timeline(scenes, rows.start, len(rows))
 
-    def _steps(self, scenes: Slice[Scene], policy: Policy) -> Slice[Step]:
-        steps = [
-            Step(number, scene.turn, self.suspect(scene.turn.id, policy))
-            for number, scene in enumerate(scenes.items, scenes.start + 1)
-            if scene.turn
-        ]
-        return Slice(steps, scenes.start, scenes.total)
+    def _steps(self, session: str, start: int, limit: int, policy: Policy) -> Slice[Step]:
+        start = first_of_page(total := self.length(session), limit, start)
+        turns = enumerate(self._reader.scenes.in_conversation(session, start, limit), start + 1)
+        return Slice([Step(n, t, self.suspect(t.id, policy)) for n, t in turns], start, total)
 
-    def _checked(self, policy: Policy) -> tuple[Report, dict[str, Suspect]]:
-        if policy not in self._reports:
-            report = findings.check(self._inquiry, self._inquiry.scenes, self._rules, policy)
-            self._reports[policy] = report, suspects(report, self._inquiry.turns)
-        return self._reports[policy]
+    def _shelve(self, selection: Selection) -> shelves.Shelves:
+        classify = functools.partial(Status.of, own_words=self.settings.status_words)
+        return shelves.Shelves(self._reader.database, selection, classify)
 
-    def _select(self, selection: Selection) -> list[Scene]:
-        return list(filter(selection.holds, self._inquiry.scenes))
-
-    def _touched(self, selection: Selection) -> list[Tally]:
-        if selection == Selection():
-            return list(self._tallies.values())
-        ids = dict.fromkeys(id_ for scene in self._selected(selection) for id_ in _named(scene))
-        return [self._tallies[id_] for id_ in ids]
-
-    @cached_property
-    def _tallies(self) -> Mapping[str, Tally]:
-        return tallies.tallies(self._inquiry)
-
-    @cached_property
-    def _conversations(self) -> Mapping[str, list[Scene]]:
-        found = defaultdict(list)
-        for _, id_, turn in sorted(
-            (s.turn.started, id_, s.turn) for id_, s in self._inquiry.turns.items() if s.turn
-        ):
-            found[conversation_of(turn)].append(self._inquiry.turns[id_])
-        return dict(found)
-
-    @cached_property
-    def _numbers(self) -> Mapping[str, int]:
-        numbered = (pair for s in self._conversations.values() for pair in enumerate(s, 1))
-        return {scene.turn.id: number for number, scene in numbered if scene.turn}
-
-    @cached_property
-    def _within_reach(self) -> Mapping[tuple[str, str], set[str]]:
-        """For each audience: the memories that it owns, or that its turns ever touched."""
-        found = defaultdict(set)
-        for scene in self._inquiry.turns.values():
-            if scene.turn:
-                found[_audience(scene.turn)].update(_named(scene))
-        for memory in self._inquiry.history.memories.values():
-            if memory.state.owner is not None:
-                found["user", memory.state.owner].add(memory.id)
-        return dict(found)
-
-
-def _audience(turn: TurnSummary) -> tuple[str, str]:
-    return ("session", conversation_of(turn)) if turn.user is None else ("user", turn.user)
-
-
-def _named(scene: Scene) -> list[str]:
-    return [*(fact.id for fact in scene.facts), *(event.memory for event in scene.events)]
-
-
-def _resolve(what: str, prefix: str, ids: Collection[str]) -> str:
-    fitting = [prefix] if prefix in ids else [id_ for id_ in ids if id_.startswith(prefix)]
-    if len(fitting) == 1:
-        return fitting[0]
-    problem = f"More than one {what}" if fitting else f"No recorded {what}"
-    raise NotFound(f"{problem} has an id that starts with {prefix[:80]!r}.")
+    def _tallies(self, rows: list[tuple[Any, ...]]) -> list[Tally]:
+        memories = self._reader.inquiry().history.fetch(id_ for id_, *_ in rows)
+        return [Tally(memory, *row[1:]) for memory, row in zip(memories, rows, strict=True)]

@@ -76,7 +76,7 @@ def test_a_span_survives_json_protobuf_and_the_store(operation):
         assert list(map(reading.operation, spans)) == [operation]
     store = SqliteStore(None)
     store.add([operation])
-    assert store.operations() == [operation]
+    assert list(store.spans()) == [operation]
     store.close()
 
 
@@ -88,7 +88,7 @@ def test_the_example_in_the_format_page_reads_as_it_says(folder, tmp_path):
     assert (row["content"], row["loaded"]) == ("Likes green tea", True)
     assert (folder.show("t1")["notes"], folder.doctor()["lost_spans"]) == ([], 0)
     with Project(folder.path).storage.open() as store:
-        (hit,) = next(op for op in store.operations() if op.kind is Kind.RETRIEVE).mentions
+        (hit,) = next(op for op in store.spans() if op.kind is Kind.RETRIEVE).mentions
     assert f"`{hit.fingerprint}`" in page
 
 

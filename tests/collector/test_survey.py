@@ -12,12 +12,11 @@ from memspan_collector.analysis import highlights
 from memspan_collector.analysis.coverage import Aspect
 from memspan_collector.analysis.knowledge import Shift
 from memspan_collector.analysis.latency import latencies
-from memspan_collector.analysis.listing import Order, Shelf
 from memspan_collector.analysis.roots import Trust
 from memspan_collector.analysis.selection import NO_SESSION, Selection
 from memspan_collector.analysis.settings import Policy
-from memspan_collector.analysis.slices import around, cut
-from memspan_collector.analysis.tallies import Funnel
+from memspan_collector.analysis.slices import cut
+from memspan_collector.analysis.tallies import Funnel, Order, Shelf
 from memspan_collector.analysis.timeline import Act
 from memspan_collector.errors import NotFound
 from memspan_collector.model import Operation
@@ -29,7 +28,7 @@ ALL, BALANCED = Selection(), Policy.BALANCED
 
 @pytest.fixture
 def survey(recording):
-    return lambda: Project(recording.path).survey()[1]
+    return lambda: Project(recording.path).survey()
 
 
 def ids(shown):
@@ -39,11 +38,11 @@ def ids(shown):
 def test_a_survey_is_kept_until_the_recording_changes(recording):
     told(SF)
     project = Project(recording.path)
-    revision, first = project.survey()
-    assert (project.revision(), project.survey()[1]) == (revision, first)
+    first = project.survey()
+    assert project.survey() is first
     told(TEA)
-    assert project.revision() != revision
-    assert (first.count_turns(ALL), project.survey()[1].count_turns(ALL)) == (1, 2)
+    assert project.survey().revision != first.revision
+    assert (first.health.turns, project.survey().health.turns) == (1, 2)
 
 
 def test_suspects_are_worst_first_and_include_the_unexplained(survey):
@@ -64,7 +63,7 @@ def test_filters_choose_turns_and_their_findings(survey):
     with memspan.turn("nobody's"):
         pass
     asked = survey()
-    assert asked.choices.providers == ["graph", "notes"]
+    assert asked.choices.providers == ["notes", "graph"]
     for selection, turns, findings in [
         (Selection(user="u1"), 2, 1),
         (Selection(provider="graph"), 1, 0),
@@ -103,7 +102,7 @@ def test_a_memory_is_found_by_an_old_version_or_its_id(survey):
     memspan.update(note("meetings", "Mornings are kept free"))
     for query in ("before ten", "meetin"):
         assert ids(survey().memories(query, ALL, Shelf.ALL, Order.NEWEST, 0, 5)) == ["meetings"]
-    with pytest.raises(NotFound, match="No recorded memory"):
+    with pytest.raises(NotFound, match="No memory in"):
         survey().memory("nothing")
 
 
@@ -244,11 +243,6 @@ def test_each_call_has_its_own_memories(survey):
 def test_slices_stay_inside_their_list():
     assert cut(range(25), 10, 999).items == [20, 21, 22, 23, 24]
     assert cut([], 10, 5).start == 0
-    assert [around(range(25), index, 3).items for index in (0, 9, 24)] == [
-        [0, 1, 2],
-        [8, 9, 10],
-        [22, 23, 24],
-    ]
 
 
 def test_text_is_shortened_between_words():

@@ -26,7 +26,7 @@ def test_boxes_do_not_overlap_and_a_long_edge_goes_round_them():
 
 
 def survey_of(recording):
-    return Project(recording.path).survey()[1]
+    return Project(recording.path).survey()
 
 
 def test_labels_fit_their_width_and_stay_text():

@@ -55,7 +55,7 @@ def test_a_recording_with_no_turns_has_every_page(read, recording):
 
 def test_mistyped_addresses_still_give_a_page(read, recording):
     told(SF)
-    assert "No recorded turn has an id that starts with 'zz'" in read("turn=zz")
+    assert "has an id starting with 'zz'" in read("turn=zz")
     assert "No turn fits these filters" in read("user=nobody&time=dates&from=0001-01-01&to=x")
     odd = "start=99&rows=-1&first=²&policy=x&shelf=x&order=x&time=x"
     assert SF.content in read(f"page=memories&{odd}")
@@ -97,11 +97,11 @@ def test_large_cases_say_what_is_folded(read, recording):
     assert "more related memories not shown" in text
 
 
-def test_a_page_opens_the_store_at_most_twice(read, recording, monkeypatch):
+def test_a_page_takes_in_new_data_at_most_twice(read, recording, monkeypatch):
     told(SF, TEA)
     asked = recalled(SF, TEA)
     opened, really_open = [], Storage.open
-    monkeypatch.setattr(Storage, "open", lambda self: (opened.append(1), really_open(self))[1])
+    monkeypatch.setattr(Storage, "open", lambda *given: (opened.append(1), really_open(*given))[1])
     for query in ("q=tea", f"turn={asked.id}&expect=tea", "memory=sf", "page=timeline"):
         opened.clear()
         read(query)

@@ -24,7 +24,7 @@ def follow(project: Project, revision: object, seconds_to_draw: float) -> None:
         if time.monotonic() < resting_until or address.here() != drawn:
             return
         with contextlib.suppress(MemspanError):  # the next click reports it
-            if project.revision() != revision:
+            if project.survey().revision != revision:
                 st.rerun()
 
     if not is_paused():

@@ -1,17 +1,16 @@
 """Pieces of HTML that several pages share."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from memspan_collector import phrases, prose
-from memspan_collector.analysis.findings import Finding
+from memspan_collector.analysis.findings import Finding, Problem
 from memspan_collector.analysis.rules.rule import Severity
 from memspan_collector.analysis.slices import Slice
 from memspan_collector.analysis.status import Status
 from memspan_collector.analysis.suspects import Suspect
 from memspan_collector.analysis.usage import Use
 from memspan_collector.model import TurnSummary
-from memspan_collector.survey import Survey
+from memspan_collector.survey import BEST_MATCHES, Survey
 from memspan_viz import address, glossary, palette
 from memspan_viz.markup import Content, Html, aside, dotted, fold, join, link, tag, text
 
@@ -88,13 +87,11 @@ def whereabouts(turn: TurnSummary, survey: Survey) -> Html:
 
 def reason(suspect: Suspect) -> tuple[str, str | None]:
     """Why a turn is suspect: in a few words, and in a sentence."""
-    scene = suspect.scene
     if suspect.findings:
         return glossary.rule(suspect.findings[0].rule), suspect.findings[0].message
-    if scene.error:
-        return "The turn ended in an error", scene.error
-    complaint = scene.feedback.reason if scene.feedback else None
-    return "Marked as a bad answer; no rule explains it", complaint
+    if suspect.error:
+        return "The turn ended in an error", suspect.error
+    return "Marked as a bad answer; no rule explains it", suspect.complaint
 
 
 def turn_card(turn: TurnSummary, survey: Survey, suspect: Suspect | None, *extra: Content) -> Html:
@@ -140,16 +137,19 @@ def finding(found: Finding, survey: Survey, *extra: Content) -> Html:
     )
 
 
-def affected(problem: Sequence[Finding], survey: Survey, limit: int) -> Content:
+def problem(shown: Problem, survey: Survey) -> Html:
+    return finding(shown.worst, survey, _affected(shown, survey))
+
+
+def _affected(shown: Problem, survey: Survey) -> Content:
     """The turns in which one problem showed, as a row for `finding`."""
-    turns = list(dict.fromkeys(found.turn for found in problem if found.turn))
     lines = [
         tag("div", turn_link(turn, survey, 100), tag("span.aside", " in ", session(turn.session)))
-        for turn in turns[:limit]
+        for turn in shown.turns.items
     ]
-    if len(turns) > limit:
-        lines.append(aside(f"and {prose.count(len(turns) - limit, 'more turn')}"))
-    if any(found.turn is None for found in problem):
+    if shown.turns.folded:
+        lines.append(aside(f"and {prose.count(shown.turns.folded, 'more turn')}"))
+    if shown.in_background:
         lines.append(tag("div", "Background work, outside any turn"))
     return aside("Seen in"), tag("div", lines)
 
@@ -165,6 +165,12 @@ def _evidence(found: Finding, survey: Survey) -> Html:
     if (more := len(found.evidence) - len(clues)) > 0:
         clues.append([aside(), aside(f"and {more:,} more")])
     return fold("Evidence", tag("div.pairs", clues, aside("Rule"), tag("code", found.rule)))
+
+
+def matches(total: int, *noun: str) -> str:
+    """A search reads only its best candidates, so there may be more than it found."""
+    counted = prose.count(total, *noun)
+    return f"The best {counted}" if total >= BEST_MATCHES else counted
 
 
 def pager(shown: Slice[Any], size: int, noun: str, name: str = "start") -> Html:

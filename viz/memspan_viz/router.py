@@ -9,6 +9,7 @@ import streamlit as st
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.demo import script
 from memspan_collector.errors import MemspanError, NotFound
+from memspan_collector.progress import Progress
 from memspan_collector.project import Project
 from memspan_collector.survey import Survey
 from memspan_viz import address, frame, live
@@ -27,6 +28,7 @@ from memspan_viz.views import (
 from memspan_viz.views.replay import page as replay
 from memspan_viz.visit import Visit
 
+_QUICK_SECONDS = 1
 _PAGES: dict[str, tuple[str, Callable[[Visit], None]]] = {
     "overview": ("Overview", overview.show),
     "replay": ("Replay", replay.show),
@@ -49,9 +51,9 @@ def show() -> None:
     try:
         with st.container(key="waiting"), st.spinner("Reading the recording…"):
             project = _project(is_demo)
-            revision, survey = _survey(project)
+            survey = _survey(project, progress := _progress_bar())
             visit = Visit(project, survey, _policy(project))
-            survey.report(visit.policy)
+            survey.check(visit.policy, progress)
     except MemspanError as error:
         put(note(str(error), tone="bad"))
         return
@@ -60,7 +62,7 @@ def show() -> None:
     with slots["memory" if draw is memory.show else name].container(key="page"):
         upload.outcome()
         _draw(draw if survey.health.spans or name == "health" else welcome.show, visit)
-    live.follow(project, revision, time.monotonic() - began)
+    live.follow(project, survey.revision, time.monotonic() - began)
 
 
 def _route() -> tuple[str, Callable[[Visit], None]]:
@@ -97,17 +99,29 @@ def _policy(project: Project) -> Policy:
     return next((p for p in Policy if p == address.get("policy")), project.settings.policy)
 
 
-def _survey(project: Project) -> tuple[object, Survey]:
-    """While live updates are off, the state that was last shown."""
-    shown: tuple[Project, tuple[object, Survey]] | None = st.session_state.get("shown")
+def _survey(project: Project, progress: Progress) -> Survey:
+    """While live updates are off, this page takes in nothing new."""
+    shown: tuple[Project, Survey] | None = st.session_state.get("shown")
     if shown is None or shown[0] is not project or not live.is_paused():
-        shown = st.session_state["shown"] = project, project.survey()
+        shown = st.session_state["shown"] = project, project.survey(progress)
     return shown[1]
+
+
+def _progress_bar() -> Progress:
+    place, quiet_until = st.empty(), time.monotonic() + _QUICK_SECONDS
+
+    def show(doing: str, done: int, total: int) -> None:
+        if done >= total:
+            place.empty()
+        elif time.monotonic() > quiet_until:
+            place.progress(done / total, f"{doing}: {done / total:.0%}")
+
+    return show
 
 
 @st.cache_resource(show_spinner=False)
 def _project(is_demo: bool) -> Project:
-    """Shared by every run, so that history is worked out again only when new spans arrive."""
+    """Shared by every run, so that what is worked out for one page serves the next."""
     variables = (DIR_VARIABLE, DB_VARIABLE, CONFIG_VARIABLE)
     folder, db, config = (os.environ.get(name) or None for name in variables)
     if not is_demo:

@@ -17,7 +17,7 @@ from memspan_collector.survey import Survey
 class Visit:
     project: Project
     survey: Survey
-    """Pages ask this, so that the store is opened once and a page agrees with itself."""
+    """Pages ask this, so that new data is taken in once for each page."""
     policy: Policy
 
     def remember(self, turn: TurnSummary) -> None:
@@ -29,6 +29,6 @@ class Visit:
             with contextlib.suppress(NotFound):
                 return self.survey.turn(seen)
         worst = self.survey.suspects(self.policy, Selection(), 0, 1).items
-        turn = worst[0].turn if worst else self.survey.newest_turns(Selection(), 1).items[0]
+        turn = worst[0].turn if worst else self.survey.newest_turns(Selection(), 1)[0]
         self.remember(turn)  # or new data would move the page to another
         return turn

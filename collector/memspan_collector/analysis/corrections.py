@@ -6,33 +6,29 @@ import heapq
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
 
-from memspan_collector.analysis import slots, words
-from memspan_collector.analysis.history import History
+from memspan_collector.analysis import labels, slots, words
+from memspan_collector.analysis.history import History, by_position
+from memspan_collector.analysis.labels import same_text, shelf
 from memspan_collector.analysis.memory import Memory, State, Version
 from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.analysis.status import is_retired
-from memspan_collector.model import Operation, Relation, TextPair
+from memspan_collector.model import Operation, Position, Relation, TextPair
 
-_Entry = tuple[int, Memory]
+_Entry = tuple[int, str]
 _time = itemgetter(0)
 
 _SIGNS = re.compile(r"[^\w\s.,'’]")
+# A key may change at every turn. After this many newer values, the last of them stands.
+_VALUES_FOLLOWED = 8
 _SUSPECTS_PER_FACT = 3
 _SUSPECT_OVERLAP = 0.3
 _AGREEING = (Relation.SUPPORTS, Relation.DUPLICATES)
 _LINKED = (*_AGREEING, Relation.CONTRADICTS)
-
-
-def shelf(memory: Memory) -> Hashable:
-    """Memories on one shelf are about one party. Without an owner: one namespace and writer."""
-    if memory.state.owner is not None:
-        return memory.state.owner
-    return (memory.id.rpartition("/")[0], next(iter(memory.writers), None))
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,29 +44,60 @@ class Corrections:
         self._verdicts = verdicts
         self._judged: dict[str, list[str]] = defaultdict(list)
         for pair in verdicts:
-            self._judged[pair.old].append(pair.new)
+            self._judged[pair.old].append(labels.of_fingerprint(pair.new))
+        self._filed: dict[str, list[_Entry]] = {}
 
     def of(self, memory: Memory, op: Operation) -> Correction | None:
         """The latest live correction of the memory, as of `op`."""
         old = memory.at(op.position)
         if old.version is None:
             return None
-        labels: list[Hashable] = [("key", old.key)] if old.key else []
-        labels += [filling.slot for filling in slots.fillings(old.content)]
-        labels += self._judged.get(old.version.fingerprint, ())
         place = shelf(memory)
+        wanted = [*labels.of_slots(place, old), *self._judged.get(old.version.fingerprint, ())]
         since = old.written_at or old.version.operation.ended
-        runs = [_between(self._index.get((place, label), []), since, op.ended) for label in labels]
-        for _, other in heapq.merge(*runs, key=_time, reverse=True):
-            is_newer = other is not memory and _is_newer(other.at(op.position), old, op)
-            if is_newer and (found := self._compare(memory, other, op)):
+        runs = [_between(self._under(label), since, op.ended) for label in wanted]
+        for written_at, id_ in heapq.merge(*runs, reverse=True):
+            other = self._history.memory(id_)
+            new = other.at(op.position)
+            is_rival = (
+                new.written_at == written_at and other is not memory and shelf(other) == place
+            )
+            if is_rival and _is_newer(new, old, op) and (found := self._compare(memory, other, op)):
                 return found
         return None
 
+    def by_key(self, memory: Memory) -> Iterator[tuple[Memory, Position, Position | None]]:
+        """Each memory that was the newer value under this one's key, from when and until when."""
+        if not (keys := {state.key for state in memory.states if state.key}):
+            return
+        filed = (entry for key in keys for entry in self._under(labels.of_key(shelf(memory), key)))
+        others = self._history.fetch({id_ for _, id_ in filed})
+        moments = {op.span: op for other in others for op in other.operations}
+        current: tuple[Memory, Position] | None = None
+        values = 0
+        for op in sorted(moments.values(), key=by_position):
+            if op.position < memory.first_named[0]:
+                continue
+            found = self.of(memory, op)
+            newer = None if found is None or found.inferred else found.memory
+            if current is not None and current[0] is not newer:
+                yield *current, op.position
+                current = None
+            if current is None and newer is not None:
+                current = newer, op.position
+                if (values := values + 1) == _VALUES_FOLLOWED:
+                    break
+        if current is not None:
+            yield *current, None
+
     def with_text(self, memory: Memory, version: Version) -> Iterator[Memory]:
-        """The other memories on its shelf that have ever held the same text."""
-        holders = self._index.get((shelf(memory), same_text(version)), ())
-        return (holder for _, holder in holders if holder is not memory)
+        """The other memories on its shelf that have ever held the same text, or ever will."""
+        self._history.reads.hindsight(label := labels.of_text(shelf(memory), version))
+        return (self._history.memory(id_) for _, id_ in self._under(label) if id_ != memory.id)
+
+    def holders(self, fingerprint: str) -> list[str]:
+        """The memories that have ever held a text, on any shelf."""
+        return list({id_: None for _, id_ in self._under(labels.of_fingerprint(fingerprint))})
 
     def suspects(self, fact: Fact, scene: Scene) -> Iterator[tuple[Version, Version]]:
         """The loaded text beside the few newer ones most likely to correct it, for a judge."""
@@ -79,7 +106,7 @@ class Corrections:
             return
         claim, beside = words.claim(old.content), {other.id for other in scene.facts}
         ranked = []
-        for other in dict.fromkeys(m for _, m in self._index.get((shelf(fact.memory), None), ())):
+        for other in self._history.fetch(self._history.archive.on_shelf(shelf(fact.memory))):
             new = other.at(op.position)
             if new.version and new.content is not None and _is_newer(new, old, op):
                 overlap = words.share(claim, words.claim(new.content))
@@ -95,39 +122,36 @@ class Corrections:
         if old.key is not None and old.key == new.key:
             agree = _same_value(old.content, new.content) or self._linked(memory, other, _AGREEING)
             return None if agree else Correction(other, False, f"both have the key {old.key}")
-        if (old.key and new.key) or self._linked(memory, other, _LINKED):
-            return None  # the app has said how the two relate
-        verdict = self._verdicts.get(TextPair(old.version.fingerprint, new.version.fingerprint))
-        if verdict is not None:
-            return (
-                Correction(other, True, "a judge model read it as a correction")
-                if verdict
-                else None
-            )
-        slot = conflicting_slot(old.content, new.content)
-        if slot is None:
+        if old.key and new.key:
             return None
+        verdict = self._verdicts.get(TextPair(old.version.fingerprint, new.version.fingerprint))
+        slot = conflicting_slot(old.content, new.content) if verdict is None else None
+        if not (verdict or slot) or self._linked(memory, other, _LINKED):
+            return None  # a link is the app's word on how the two relate
+        if verdict:
+            return Correction(other, True, "a judge model read it as a correction")
         basis = "one denies the other" if slot == "truth" else f"they give a different {slot}"
         return Correction(other, True, f"the wording heuristic: {basis}")
 
     def _linked(self, one: Memory, other: Memory, relations: tuple[Relation, ...]) -> bool:
+        self._history.hindsight(one.id, other.first_named[0][0])
         return any(other.id in self._history.partners(one.id, relation) for relation in relations)
 
+    def _under(self, label: str) -> list[_Entry]:
+        """When each memory was written under a label, oldest first."""
+        if label not in self._filed:
+            archived, own = self._history.archive.labelled(label), self._history.own_memories
+            kept = [entry for entry in archived if entry[1] not in own]
+            self._filed[label] = sorted([*kept, *self._own_labels.get(label, ())])
+        return self._filed[label]
+
     @cached_property
-    def _index(self) -> dict[tuple[Hashable, Hashable], list[_Entry]]:
-        """By shelf and label: when each memory was written under it, oldest first."""
-        index: dict[tuple[Hashable, Hashable], list[_Entry]] = defaultdict(list)
-        for memory in self._history.memories.values():
-            entries: set[tuple[Hashable, int]] = set()
-            for state in (memory.state, *(event.after for event in memory.events)):
-                if state.version is not None:
-                    labels = [None, state.version.fingerprint, same_text(state.version)]
-                    labels += [("key", state.key)] if state.key else []
-                    labels += [filling.slot for filling in slots.fillings(state.content)]
-                    entries.update((label, state.written_at or 0) for label in labels)
-            for label, written_at in entries:
-                index[shelf(memory), label].append((written_at, memory))
-        return {key: sorted(entries, key=_time) for key, entries in index.items()}
+    def _own_labels(self) -> Mapping[str, list[_Entry]]:
+        found = defaultdict(list)
+        for memory in self._history.fetch(self._history.own_memories):
+            for label, written_at in labels.every(memory):
+                found[label].append((written_at, memory.id))
+        return found
 
 
 def _between(entries: list[_Entry], after: int, until: int) -> Iterator[_Entry]:
@@ -155,13 +179,6 @@ def conflicting_slot(old: object, new: object) -> str | None:
         if after and all(before.is_corrected_by(filling) for filling in after):
             return before.slot[0]
     return None
-
-
-def same_text(version: Version) -> Hashable:
-    """Equal for texts that differ only in case, spacing or a final full stop."""
-    if isinstance(version.content, str) and not version.trimmed:
-        return ("text", " ".join(version.content.casefold().split()).rstrip("."))
-    return version.fingerprint
 
 
 def _is_newer(new: State, old: State, op: Operation) -> bool:

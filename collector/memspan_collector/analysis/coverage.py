@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass
 
-from memspan.conventions import Kind, Word
-from memspan_collector.analysis.inquiry import WRITES, Inquiry
+from memspan.conventions import Word
+from memspan_collector.analysis.counts import Count
 
 
 class Aspect(Word):
@@ -38,42 +38,21 @@ class Coverage:
         return self.seen < (1 if self.of is None else self.of)
 
 
-def coverage(inquiry: Inquiry) -> list[Coverage]:
+def coverage(totals: Counter[str]) -> list[Coverage]:
     """Leaves out an aspect that nothing on record could have."""
-    scenes = list(inquiry.turns.values())
-    turns = [scene.turn for scene in scenes if scene.turn]
-    with_hits = [scene for scene in scenes if scene.facts]
-    kinds = [op.kind for op in inquiry.history.operations]
-    states = [m.state for m in inquiry.history.memories.values() if m.state.version is not None]
+    turns, with_facts = totals[Count.TURNS], totals[Count.WITH_FACTS]
     found = [
-        Coverage(Aspect.SEARCHES, kinds.count(Kind.RETRIEVE), None),
-        Coverage(Aspect.WRITES, sum(map(kinds.count, WRITES)), None),
-        _share(Aspect.LOADS, (bool(s.of_kind(Kind.PROMPT, Kind.LOAD)) for s in with_hits)),
-        _share(Aspect.PROMPTS, (bool(s.of_kind(Kind.PROMPT)) for s in with_hits)),
-        _share(Aspect.TEXT, (state.content is not None for state in states)),
-        _share(Aspect.TURNS, (turn.inferred is None for turn in turns))
-        if turns
-        else Coverage(Aspect.TURNS, 0, None),
-        _share(
-            Aspect.ANSWERS,
-            (
-                bool(s.of_kind(Kind.ANSWER) or (s.turn and s.turn.output is not None))
-                for s in with_hits
-                if s.finished and not s.error
-            ),
-        ),
-        _share(Aspect.USERS, (turn.user is not None for turn in turns)),
-        _share(Aspect.SESSIONS, (turn.session is not None for turn in turns)),
-        _share(
-            Aspect.SELECTION,
-            (any(fact.use.selected is not None for fact in s.facts) for s in with_hits),
-        ),
-        _share(Aspect.ORIGINS, (state.origin is not None for state in states)),
-        Coverage(Aspect.FEEDBACK, kinds.count(Kind.FEEDBACK), None if turns else 0),
+        Coverage(Aspect.SEARCHES, totals[Count.SEARCHES], None),
+        Coverage(Aspect.WRITES, totals[Count.WRITES], None),
+        Coverage(Aspect.LOADS, totals[Count.WITH_LOADS], with_facts),
+        Coverage(Aspect.PROMPTS, totals[Count.WITH_PROMPT], with_facts),
+        Coverage(Aspect.TEXT, totals[Count.WITH_TEXT], totals[Count.VERSIONED]),
+        Coverage(Aspect.TURNS, totals[Count.DECLARED], turns or None),
+        Coverage(Aspect.ANSWERS, totals[Count.ANSWERED], totals[Count.FINISHED]),
+        Coverage(Aspect.USERS, totals[Count.WITH_USER], turns),
+        Coverage(Aspect.SESSIONS, totals[Count.WITH_SESSION], turns),
+        Coverage(Aspect.SELECTION, totals[Count.WITH_SELECTION], with_facts),
+        Coverage(Aspect.ORIGINS, totals[Count.WITH_ORIGIN], totals[Count.VERSIONED]),
+        Coverage(Aspect.FEEDBACK, totals[Count.FEEDBACK], None if turns else 0),
     ]
     return [entry for entry in found if entry.of != 0]
-
-
-def _share(aspect: Aspect, answers: Iterable[bool]) -> Coverage:
-    listed = list(answers)
-    return Coverage(aspect, sum(listed), len(listed))

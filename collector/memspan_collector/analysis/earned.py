@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memspan_collector import prose
 from memspan_collector.analysis import words
 from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.lookup import Appearance
 from memspan_collector.analysis.memory import Change
 from memspan_collector.analysis.roots import Root, Trust, least
 from memspan_collector.analysis.settings import HOUR
@@ -34,8 +36,10 @@ class Earned:
     gates: list[Gate]
 
 
-def earned(id_: str, inquiry: Inquiry, at: Position | None, time: int) -> Earned:
-    case = _Case(id_, inquiry, at, time)
+def earned(
+    id_: str, inquiry: Inquiry, seen: Sequence[Appearance], at: Position | None, time: int
+) -> Earned:
+    case = _Case(id_, inquiry, seen, at, time)
     gates = [
         case.independent_roots(),
         case.use(),
@@ -60,7 +64,9 @@ def earned(id_: str, inquiry: Inquiry, at: Position | None, time: int) -> Earned
 
 
 class _Case:
-    def __init__(self, id_: str, inquiry: Inquiry, at: Position | None, time: int) -> None:
+    def __init__(
+        self, id_: str, inquiry: Inquiry, seen: Sequence[Appearance], at: Position | None, time: int
+    ) -> None:
         history, ancestry = inquiry.history, inquiry.ancestry
         self._limits = inquiry.settings.thresholds
         self._history, self._at, self._time = history, at, time
@@ -86,16 +92,11 @@ class _Case:
         own_trust = [least(r.trust for r in own)] if self._mixed else [r.trust for r in own]
         self._trusted = [*own_trust, *(r.trust for r in self._support)].count(Trust.TRUSTED)
 
-        seen = inquiry.appearances.get(id_, ())
-        self._seen = [(s, fact) for s, fact in seen if at is None or fact.moment.position <= at]
-        self._loads = [
-            s for s, fact in self._seen if fact.use.loaded and fact.version is self._state.version
-        ]
-        self._complaints = sum(
-            scene.judged_bad
-            for scene in self._loads
-            if scene.feedback and (at is None or scene.feedback.position <= at)
-        )
+        number = None if self._state.version is None else self._state.version.number
+        self._undecided = sum(turn.loaded is None for turn in seen)
+        self._loads = [turn for turn in seen if turn.loaded and turn.version == number]
+        complaints = filter(None, (turn.judged_bad_at for turn in self._loads))
+        self._complaints = sum(at is None or time <= at[0] for time in complaints)
 
     def _correction(self, inquiry: Inquiry) -> str | None:
         past = [e for e in self._memory.events if self._at is None or e.position <= self._at]
@@ -133,7 +134,7 @@ class _Case:
             return Gate(name, False, f"{detail}, {after}", "a new version, used without complaint")
         if uses >= needed:
             return Gate(name, True, f"{detail} with no complaint", "a correction or bad feedback")
-        if uses + sum(fact.use.loaded is None for _, fact in self._seen) >= needed:
+        if uses + self._undecided >= needed:
             return Gate(
                 name, None, "it was retrieved, but loads are not on record", "turn.prompt()"
             )

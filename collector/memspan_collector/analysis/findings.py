@@ -1,17 +1,20 @@
-"""Runs the rules, and ranks and groups what they find."""
+"""Runs the rules on a scene, and names the forms in which their findings are reported."""
 
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from memspan_collector import prose
+from memspan_collector.analysis.counts import Count
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.rules.rule import Clue, Rule, Severity, Sighting
 from memspan_collector.analysis.scene import Scene
-from memspan_collector.analysis.settings import Policy, Suppression
+from memspan_collector.analysis.settings import Policy, Settings, Suppression
+from memspan_collector.analysis.slices import Slice
 from memspan_collector.analysis.usage import Evidence
 from memspan_collector.errors import MemspanError
 from memspan_collector.model import TurnSummary
@@ -34,12 +37,33 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Problem:
+    """The findings that share a `Finding.problem`."""
+
+    worst: Finding
+    turns: Slice[TurnSummary]
+    in_background: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A report's totals, without its findings."""
+
+    turns: int
+    problems: dict[Severity, int]
+    only_in_background: int
+    """How many of the problems show in no turn."""
+    hidden: dict[Suppression, int]
+    limits: list[str]
+
+
+@dataclass(frozen=True)
 class Report:
     policy: Policy
     turns: int
     """How many were checked."""
     findings: list[Finding]
-    """Worst first."""
+    """Worst first: by severity, then turns with bad feedback, then by rule, then the newest."""
     suppressed: list[tuple[Finding, Suppression]] = field(repr=False)
     limits: list[str]
     """What could not be checked."""
@@ -53,27 +77,19 @@ class Report:
         return list(grouped.values())
 
 
-def check(
-    inquiry: Inquiry, scenes: Sequence[Scene], rules: Sequence[Rule], policy: Policy
-) -> Report:
-    """Worst first: by severity, then turns with bad feedback, then by rule, then the newest."""
-    active = [rule for rule in rules if policy in rule.policies]
-    ranked = []
-    # Oldest first, so that what is worked out for a memory serves its descendants.
-    for number, scene in enumerate(scenes):
-        for order, rule in enumerate(active):
-            for finding in _run(rule, scene, inquiry):
-                rank = (_WORST_FIRST.index(finding.severity), not scene.judged_bad, order, -number)
-                ranked.append((rank, finding))
-    findings, suppressed = [], []
-    for _, finding in sorted(ranked, key=lambda pair: pair[0]):
-        hiding = next((s for s in inquiry.settings.suppressions if _hides(s, finding)), None)
-        if hiding is None:
-            findings.append(finding)
-        else:
-            suppressed.append((finding, hiding))
-    turns = sum(scene.turn is not None for scene in scenes)
-    return Report(policy, turns, findings, suppressed, _limits(inquiry, scenes, active))
+def active(rules: Iterable[Rule], policy: Policy) -> list[Rule]:
+    return [rule for rule in rules if policy in rule.policies]
+
+
+def in_scene(scene: Scene, inquiry: Inquiry, rules: Sequence[Rule]) -> list[Finding]:
+    """By severity and then by rule, whether suppressed or not."""
+    inquiry.history.reads.scene_ended = scene.ended
+    found = [finding for rule in rules for finding in _run(rule, scene, inquiry)]
+    return sorted(found, key=lambda finding: _WORST_FIRST.index(finding.severity))
+
+
+def hidden_by(finding: Finding, settings: Settings) -> Suppression | None:
+    return next((s for s in settings.suppressions if _hides(s, finding)), None)
 
 
 def _run(rule: Rule, scene: Scene, inquiry: Inquiry) -> list[Finding]:
@@ -118,21 +134,21 @@ def _hides(suppression: Suppression, finding: Finding) -> bool:
     )
 
 
-def _limits(inquiry: Inquiry, scenes: Sequence[Scene], rules: Sequence[Rule]) -> list[str]:
-    limits = []
-    if inquiry.textless_memories:
+def limits(totals: Counter[str], rules: Sequence[Rule]) -> list[str]:
+    """What could not be checked."""
+    said = []
+    if textless := totals[Count.VERSIONED] - totals[Count.WITH_TEXT]:
         partly = "; ".join(f"{rule.id} {rule.without_text}" for rule in rules if rule.without_text)
-        memories = prose.count(inquiry.textless_memories, "memory", "memories")
-        limits.append(f"The text of {memories} was not captured. For those, {partly}.")
-    turns = [scene for scene in scenes if scene.turn is not None]
-    if blind := sum(any(fact.use.loaded is None for fact in scene.facts) for scene in turns):
-        limits.append(
+        memories = prose.count(textless, "memory", "memories")
+        said.append(f"The text of {memories} was not captured. For those, {partly}.")
+    if blind := totals[Count.UNDECIDED]:
+        said.append(
             f"In {prose.count(blind, 'turn')} it is not known whether some hit was loaded, so "
             "rules about loads could not judge it. Call turn.prompt() or load()."
         )
-    if nobody := sum(scene.user is None and bool(scene.facts) for scene in turns):
-        limits.append(
+    if nobody := totals[Count.NOBODYS]:
+        said.append(
             f"The rules about scope could not run on {prose.count(nobody, 'turn')} with no user. "
             "Pass user= to memspan.turn()."
         )
-    return limits
+    return said

@@ -21,10 +21,17 @@ _CHANGES_NOTHING = (Kind.RETRIEVE, Kind.LOAD, Kind.PROMPT)
 
 def apply(
     memory: Memory, mention: Mention, op: Operation, classify: Callable[[str], Status]
-) -> None:
-    spelled = op.status if op.kind is Kind.TRANSITION else mention.status
-    status = None if spelled is None else classify(spelled)
-    _fill_in_text(memory, mention)
+) -> bool:
+    """Returns whether it made any difference."""
+    state, events = memory.state, len(memory.events)
+    filled = _fill_in_text(memory, mention)
+    if mention.role is not Role.CHECKED:
+        spelled = op.status if op.kind is Kind.TRANSITION else mention.status
+        _apply(memory, mention, op, None if spelled is None else classify(spelled))
+    return filled or memory.state is not state or len(memory.events) > events
+
+
+def _apply(memory: Memory, mention: Mention, op: Operation, status: Status | None) -> None:
     if op.failed:
         if op.kind not in _CHANGES_NOTHING and mention.role in (Role.WRITTEN, Role.SUBJECT):
             _note(memory, Change.FAILED, op, memory.state)
@@ -38,11 +45,15 @@ def apply(
         _act_on(memory, mention, op, status)
 
 
-def _fill_in_text(memory: Memory, mention: Mention) -> None:
+def _fill_in_text(memory: Memory, mention: Mention) -> bool:
     """A version that was first recorded by its fingerprint alone may show its text later."""
     version = memory.state.version
-    if version and version.content is None and version.fingerprint == mention.fingerprint:
+    if version is None or version.content is not None or mention.content is None:
+        return False
+    if fits := version.fingerprint == mention.fingerprint:
         version.content = mention.content
+        memory.texts_filled_in += 1
+    return fits
 
 
 def _note(

@@ -2,109 +2,65 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from datetime import datetime
-from functools import cached_property
+from collections.abc import Collection, Iterable, Mapping
 
-from memspan.conventions import Kind
+from memspan_collector.analysis.archive import Archive
 from memspan_collector.analysis.corrections import Corrections
 from memspan_collector.analysis.history import History
-from memspan_collector.analysis.memory import Event
+from memspan_collector.analysis.register import Register
 from memspan_collector.analysis.restatements import restatements
 from memspan_collector.analysis.roots import Ancestry
-from memspan_collector.analysis.scene import Fact, Scene, scenes
+from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.settings import Settings
 from memspan_collector.analysis.taint import Taint
-from memspan_collector.model import Operation, TextPair, TurnSummary
-
-WRITES = (Kind.STORE, Kind.UPDATE, Kind.SUPERSEDE, Kind.SUMMARIZE)
+from memspan_collector.model import Operation, TextPair
 
 
 class Inquiry:
-    """A function of the operations and settings alone. Its indexes are built when first used."""
+    """It reads from the archive only what is asked for, and remembers it. Not for two threads.
+
+    `operations` are whole scenes: all of them if there is no archive, and otherwise those that
+    are newer than the archive's, or that are to be imagined otherwise.
+    """
 
     def __init__(
         self,
         operations: Iterable[Operation],
-        turns: Iterable[TurnSummary],
         settings: Settings,
         verdicts: Mapping[TextPair, bool] | None = None,
+        archive: Archive | None = None,
+        replacing: Iterable[str] = (),
     ) -> None:
         self.settings = settings
-        self.history = History(operations, settings.status_words)
-        self.scenes = scenes(self.history, turns)
-        self.turns = {scene.turn.id: scene for scene in self.scenes if scene.turn is not None}
-        for scene in self.turns.values():
-            for link, op in list(restatements(scene)):
-                self.history.add_edge(link, op)
+        self._verdicts = verdicts or {}
+        self.history = History(operations, settings.status_words, archive, replacing)
+        self.scenes = self._scenes(self.history.operations)
+        """Those of `operations`, by key, in the order that they began."""
+        inferred = [found for scene in self.scenes.values() for found in restatements(scene)]
+        for link, op in sorted(inferred, key=lambda found: found[1].position):
+            self.history.add_edge(link, op)
+        self.register = Register(self.history, self.scenes, self.load)
         self.ancestry = Ancestry(self.history)
-        self.corrections = Corrections(self.history, verdicts or {})
+        self.corrections = Corrections(self.history, self._verdicts)
         self.taint = Taint(self.history, self.ancestry, self.corrections)
 
-    def select(
-        self, session: str | None, user: str | None, since: datetime | None, until: datetime | None
-    ) -> list[Scene]:
-        """The scenes that began in a span of time, and in a conversation or with a user."""
-        start = -math.inf if since is None else since.timestamp() * 1e9
-        end = math.inf if until is None else until.timestamp() * 1e9
-        return [
-            scene
-            for scene in self.scenes
-            if session in (None, scene.turn and scene.turn.session)
-            and user in (None, scene.user)
-            and start <= (scene.turn or scene.last).started < end
-        ]
+    def load(self, keys: Collection[str]) -> list[Scene]:
+        """In the order of `keys`, leaving out any that is no longer on record."""
+        archived = [key for key in keys if key not in self.scenes]
+        found = self.from_archive(self.history.archive.operations(archived) if archived else [])
+        return [scene for key in keys if (scene := self.scenes.get(key) or found.get(key))]
 
-    @cached_property
-    def appearances(self) -> Mapping[str, list[tuple[Scene, Fact]]]:
-        """For each memory, the turns that retrieved or loaded it."""
-        found = defaultdict(list)
-        for scene in self.turns.values():
-            for fact in scene.facts:
-                found[fact.id].append((scene, fact))
-        return dict(found)
+    def from_archive(self, operations: list[Operation]) -> dict[str, Scene]:
+        """The scenes of operations that the caller has fetched."""
+        return self._scenes(self.history.adopt(operations))
 
-    @cached_property
-    def writes_by_user(self) -> Mapping[str | None, list[Event]]:
-        found: dict[str | None, list[Event]] = defaultdict(list)
-        for scene in self.scenes:
-            found[scene.user] += scene.writes
-        return {user: sorted(writes, key=lambda w: w.position) for user, writes in found.items()}
+    def supposing(self, operations: Iterable[Operation]) -> Inquiry:
+        """The archive's recording, if these were all the operations of their scenes."""
+        return Inquiry(operations, self.settings, self._verdicts, self.history.archive)
 
-    @cached_property
-    def last_confirmed(self) -> Mapping[tuple[str | None, str], Operation]:
-        """The last write or search to show that a text is stored, by user and text."""
-        return {
-            (op.user, text): op
-            for op in self.history.operations
-            if op.kind in (*WRITES, Kind.RETRIEVE) and not op.failed and not op.pending
-            for text in (op.input, *(mention.fingerprint for mention in op.mentions))
-            if text is not None
-        }
-
-    @cached_property
-    def last_search_by(self) -> Mapping[str | None, Operation]:
-        operations = self.history.operations
-        return {op.user: op for op in operations if op.kind is Kind.RETRIEVE and not op.failed}
-
-    @cached_property
-    def owners(self) -> Mapping[str, int]:
-        """When each owner was first known to have a memory."""
-        first: dict[str, int] = {}
-        for op in self.history.operations:
-            for mention in op.mentions if not op.failed else ():
-                if mention.owner is not None:
-                    first.setdefault(mention.owner, op.ended)
-        return first
-
-    @cached_property
-    def users(self) -> frozenset[str]:
-        return frozenset(scene.user for scene in self.turns.values() if scene.user is not None)
-
-    @cached_property
-    def textless_memories(self) -> int:
-        """How many have a text that was not captured."""
-        versions = (memory.state.version for memory in self.history.memories.values())
-        return sum(version is not None and version.content is None for version in versions)
+    def _scenes(self, operations: list[Operation]) -> dict[str, Scene]:
+        grouped: dict[str, list[Operation]] = defaultdict(list)
+        for op in operations:
+            grouped[op.scene].append(op)
+        return {key: Scene.of(own, self.history) for key, own in grouped.items()}

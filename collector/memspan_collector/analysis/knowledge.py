@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,10 +43,12 @@ class Knowledge:
     retired: Slice[Known]
     """Retired since the turn before, and not in the prompt."""
     shifts: dict[Shift, int]
+    unread: int
+    """Older memories that the turn could have drawn on, and that were not looked at."""
 
 
 def knowledge(
-    scene: Scene, previous: Scene | None, memories: Iterable[Memory], limit: int
+    scene: Scene, previous: Scene | None, memories: Slice[Memory], limit: int
 ) -> Knowledge:
     """`memories` are those that the turn could have drawn on, at any time."""
     end = scene.last
@@ -57,7 +58,7 @@ def knowledge(
     were_loaded = {fact.id for fact in previous.loaded} if previous else set()
     undecided = {fact.id for fact in scene.facts if fact.use.loaded is None}
     new, in_context, stable, retired = groups = list[list[Known]]([[], [], [], []])
-    for memory in sorted(memories, key=lambda memory: memory.first_named, reverse=True):
+    for memory in sorted(memories.items, key=lambda memory: memory.first_named, reverse=True):
         state, fact = memory.at(end.position), loaded.get(memory.id)
         if fact is None and state.version is None:
             continue
@@ -85,7 +86,9 @@ def knowledge(
     def first(group: list[Known]) -> Slice[Known]:
         return cut(sorted(group, key=lambda known: known.shift is None), limit)
 
-    return Knowledge(first(new), first(in_context), first(stable), first(retired), shifts)
+    return Knowledge(
+        first(new), first(in_context), first(stable), first(retired), shifts, memories.folded
+    )
 
 
 def _shift(before: State, was: Status | None, state: State, status: Status | None) -> Shift | None:

@@ -11,7 +11,7 @@ from memspan_collector.analysis.history import DERIVATIONS, Edge, History
 from memspan_collector.analysis.memory import State
 from memspan_collector.analysis.roots import Ancestry, Root, Trust, walk
 from memspan_collector.analysis.status import Status
-from memspan_collector.model import Operation, Position, Relation
+from memspan_collector.model import Position, Relation
 
 Fits = Callable[[Sequence[str], Sequence[tuple[str, str]]], bool]
 """Whether there is room to draw these memories and the links between them."""
@@ -58,7 +58,8 @@ class Lineage:
 def lineage(
     focus: Collection[str],
     history: History,
-    as_of: Operation,
+    at: Position | None,
+    time: int,
     limit: int,
     fits: Fits = lambda nodes, links: True,
 ) -> Lineage:
@@ -66,7 +67,7 @@ def lineage(
 
     The nearest are kept, and the first roots however far away they are.
     """
-    at, ancestry = as_of.position, Ancestry(history)
+    ancestry = Ancestry(history)
 
     def sources(id_: str) -> list[str]:
         return [edge.source for edge in history.edges_into(id_, _ANY, at)]
@@ -95,8 +96,8 @@ def lineage(
     nodes = [
         Node(
             id_,
-            (memory := history.memory(id_)).at(at),
-            memory.status_during(as_of),
+            state := history.memory(id_).at(at),
+            state.status_at(time),
             id_ in originals,
             ancestry.trust(id_, at),
         )
@@ -106,11 +107,13 @@ def lineage(
     return Lineage(nodes, edges, len(related) - len(shown), shortcuts, families)
 
 
-def _children(id_: str, history: History, at: Position) -> list[str]:
+def _children(id_: str, history: History, at: Position | None) -> list[str]:
     return [edge.target for edge in history.edges_out_of(id_, DERIVATIONS, at)]
 
 
-def _shortcut(root: str, shown: list[str], history: History, at: Position) -> Shortcut | None:
+def _shortcut(
+    root: str, shown: list[str], history: History, at: Position | None
+) -> Shortcut | None:
     depths = {root: 0}
 
     def step(id_: str) -> list[str]:
@@ -123,7 +126,9 @@ def _shortcut(root: str, shown: list[str], history: History, at: Position) -> Sh
     return None if target is None else Shortcut(root, target, depths[target] - 1)
 
 
-def _families(roots: list[Root], shown: set[str], history: History, at: Position) -> list[Family]:
+def _families(
+    roots: list[Root], shown: set[str], history: History, at: Position | None
+) -> list[Family]:
     families = []
     for root in (root for root in roots if shown.intersection(root.memories)):
         members = set(walk(root.memories, lambda id_: _children(id_, history, at)))

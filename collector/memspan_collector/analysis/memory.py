@@ -61,6 +61,9 @@ class State:
         return EXPIRED if expired and not is_retired(self.status) else self.status
 
 
+_UNKNOWN = State()
+
+
 class Change(Word):
     STORED = "stored"
     UPDATED = "updated"
@@ -100,34 +103,37 @@ class Event:
 @dataclass(slots=True, eq=False, repr=False)
 class Memory:
     id: str
-    state: State = field(default_factory=State)
+    state: State = _UNKNOWN
     """The latest."""
     versions: list[Version] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
-    first_named: tuple[int, int] = (0, 0)
-    """When an operation first named it, and how many memories had been named by then."""
+    first_named: tuple[Position, int] = ((0, "", 0, ""), 0)
+    """The first operation to name it, and its place among the memories that that one names."""
+    operations: list[Operation] = field(default_factory=list)
+    """Those that shaped it. Folding only these gives the same memory."""
+    texts_filled_in: int = 0
+    states: list[State] = field(default_factory=list)
     _positions: list[Position] = field(default_factory=list)
-    _states: list[State] = field(default_factory=list)
 
     writers: dict[str, Position] = field(default_factory=dict)
     """The users in whose turns it was written, each with the first time."""
 
     def advance(self, position: Position, state: State) -> None:
-        if state != self.state:
+        if state is not self.state and state != self.state:
             self.state = state
             self._positions.append(position)
-            self._states.append(state)
+            self.states.append(state)
 
     def at(self, position: Position | None) -> State:
         """The state just after `position`; None means the latest."""
         if position is None:
             return self.state
         index = bisect_right(self._positions, position)
-        return self._states[index - 1] if index else State()
+        return self.states[index - 1] if index else _UNKNOWN
 
     def before(self, position: Position) -> State:
         index = bisect_left(self._positions, position)
-        return self._states[index - 1] if index else State()
+        return self.states[index - 1] if index else _UNKNOWN
 
     def latest_events(self, until: Position) -> Iterator[Event]:
         """Up to and including `until`, newest first."""
@@ -138,9 +144,17 @@ class Memory:
         return self.at(op.position).status_at(op.ended)
 
     def named(self, op: Operation | None = None) -> str:
-        """For a sentence: its text as of `op`, or its id."""
+        """For a sentence: its text as of `op`, or else its first known text, or its id."""
         content = self.at(None if op is None else op.position).content
-        return prose.quote(self.state.content if content is None else content, self.id)
+        if content is None and (first := self.first_with_text):
+            content = first.content
+        return prose.quote(content, self.id)
 
-    def version_with(self, fingerprint: str | None) -> Version | None:
-        return next((v for v in reversed(self.versions) if v.fingerprint == fingerprint), None)
+    @property
+    def first_with_text(self) -> Version | None:
+        return next((version for version in self.versions if version.content is not None), None)
+
+    def version_with(self, fingerprint: str | None, by: Position | None = None) -> Version | None:
+        """The latest, of those that were known by a position."""
+        same = (v for v in reversed(self.versions) if v.fingerprint == fingerprint)
+        return next((v for v in same if by is None or v.operation.position <= by), None)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
+from itertools import islice
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from memspan.conventions import UPSERT_MEMORY, Kind, Role
+from memspan.conventions import UPSERT_MEMORY, Role
 from memspan_collector import prose
 from memspan_collector.analysis import words
 from memspan_collector.analysis.inquiry import Inquiry
@@ -22,8 +21,6 @@ _ASKS_ABOUT = 0.5
 _OF_ONESELF = re.compile(r"\b(?:i|my|we|our)\b", re.I)
 _QUESTION_WORDS = re.compile(r"\b(?:where|when|why|how)\b", re.I)
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
-
-_owners_with_memories: WeakKeyDictionary[Inquiry, set[str | None]] = WeakKeyDictionary()
 
 
 def is_queued(op: Operation) -> bool:
@@ -55,12 +52,11 @@ def asked_for_in_vain(search: Operation, inquiry: Inquiry) -> tuple[Event, str] 
     """An earlier queued statement that this search asks about, if its owner never got a memory."""
     if search.failed or search.mentions or not (search.query or "").strip().endswith("?"):
         return None
-    if search.owner is None or search.owner in _served_owners(inquiry):
+    if search.owner is None or inquiry.register.was_served(search.owner):
         return None
-    writes = inquiry.writes_by_user.get(search.user, [])
-    end = bisect_left(writes, search.started - _TIME_TO_EXTRACT, key=lambda w: w.operation.ended)
+    writes = inquiry.register.writes_before(search.user, search.started - _TIME_TO_EXTRACT)
     asked = words.claim(_QUESTION_WORDS.sub("", search.query or ""))
-    for write in reversed(writes[max(end - _WRITES_COMPARED, 0) : end]):
+    for write, _ in islice(writes, _WRITES_COMPARED):
         op = write.operation
         if not is_queued(op) or (op.provider, write.after.owner) != (search.provider, search.owner):
             continue
@@ -69,16 +65,3 @@ def asked_for_in_vain(search: Operation, inquiry: Inquiry) -> tuple[Event, str] 
                 lost_spans = inquiry.history.lost_between(op.ended, search.ended)
                 return None if lost_spans else (write, statement)
     return None
-
-
-def _served_owners(inquiry: Inquiry) -> set[str | None]:
-    """Those whom a search found something for, or whose memories may have been deleted."""
-    if inquiry not in _owners_with_memories:
-        owners: set[str | None] = set()
-        for op in inquiry.history.operations:
-            hits = op.having(Role.HIT)
-            owners.update(hit.owner for hit in hits)
-            if hits or op.kind is Kind.FORGET:
-                owners.add(op.owner)
-        _owners_with_memories[inquiry] = owners
-    return _owners_with_memories[inquiry]

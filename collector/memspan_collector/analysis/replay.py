@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from memspan_collector.analysis.findings import Finding, check
+from memspan_collector.analysis.findings import Finding, active, hidden_by, in_scene
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.rules.rule import Rule, Severity
 from memspan_collector.analysis.scene import Scene
@@ -24,9 +24,12 @@ class Replay(Scene):
         loaded = {fact.id for fact in self.loaded}
         return list(dict.fromkeys(id_ for f in serious for id_ in f.memories if id_ in loaded))
 
+    @staticmethod
+    def showing(scene: Scene, findings: list[Finding]) -> "Replay":
+        assert scene.turn is not None
+        return Replay(scene.turn, scene.operations, scene.events, scene.history, findings)
 
-def replay(inquiry: Inquiry, turn: str, rules: Sequence[Rule], policy: Policy) -> Replay:
-    scene = inquiry.turns[turn]
-    assert scene.turn is not None
-    findings = check(inquiry, [scene], rules, policy).findings
-    return Replay(scene.turn, scene.operations, scene.events, scene.history, findings)
+
+def replay(scene: Scene, inquiry: Inquiry, rules: Sequence[Rule], policy: Policy) -> Replay:
+    found = in_scene(scene, inquiry, active(rules, policy))
+    return Replay.showing(scene, [f for f in found if not hidden_by(f, inquiry.settings)])

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from memspan.conventions import Kind
 from memspan_collector.analysis import words
-from memspan_collector.analysis.history import DERIVATIONS
 from memspan_collector.analysis.memory import Event
 from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.model import Link, Operation, Relation
 
 # With this share of a write's words in the question, the user said it.
 _SAID_BY_USER = 0.5
+_DECLARED = (Relation.DERIVED, Relation.SUMMARIZED)
 
 
 def restatements(scene: Scene) -> Iterator[tuple[Link, Operation]]:
-    for write in scene.writes:
-        if _may_be_an_echo(write, scene):
+    for write in scene.writes if scene.turn else ():
+        if scene.loaded and _may_be_an_echo(write, scene):
             for fact in scene.loaded:
                 if _repeats(write, fact):
                     yield Link(fact.id, Relation.RESTATED, write.memory), write.operation
@@ -26,7 +26,9 @@ def _may_be_an_echo(write: Event, scene: Scene) -> bool:
     op, version = write.operation, write.version
     if op.kind not in (Kind.STORE, Kind.UPDATE) or version is None or version.operation is not op:
         return False
-    if scene.history.edges_into(write.memory, DERIVATIONS, op.position):
+    if scene.history.edges_into(write.memory, _DECLARED, op.position) or any(
+        mention.restates for mention in op.mentions if mention.id == write.memory
+    ):
         return False
     if scene.question is None or version.content is None:
         return write.after.origin == "model"  # nothing else shows that the user did not say it

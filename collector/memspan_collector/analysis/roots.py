@@ -190,6 +190,9 @@ class Ancestry:
             if limit is not None and len(witnesses) > limit:
                 return None
         found |= self.originals_among(walked, at)
+        count(found)
+        if limit is not None and len(witnesses) > limit:
+            return None
         last = max(positions, default=None)
         if len(found) <= _MAX_REMEMBERED_ROOTS and (at is None or last is None or last <= at):
             self._settled[id_] = (last, frozenset(found))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,7 +14,7 @@ from memspan_collector.analysis.history import History
 from memspan_collector.analysis.memory import Change, Event, Memory, State, Version
 from memspan_collector.analysis.status import Status
 from memspan_collector.analysis.usage import Use, is_whole, missing_spans, uses
-from memspan_collector.model import Operation, TurnSummary
+from memspan_collector.model import Operation, Position, TurnSummary
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,15 +71,38 @@ class Scene:
     events: Sequence[Event] = field(repr=False)
     history: History = field(repr=False)
 
+    @staticmethod
+    def of(operations: Sequence[Operation], history: History) -> Scene:
+        """Given its operations in order."""
+        return Scene(_summary(operations), operations, history.events_of(operations), history)
+
+    @property
+    def key(self) -> str:
+        return self.operations[0].scene
+
+    @property
+    def started(self) -> int:
+        return (self.turn or self.operations[0]).started
+
+    @property
+    def ended(self) -> int:
+        """Feedback included."""
+        return self.operations[-1].ended
+
+    @cached_property
+    def uses(self) -> list[Use]:
+        return uses(self.operations)
+
     @cached_property
     def facts(self) -> list[Fact]:
-        return [_fact(use, self.history.memory(use.id)) for use in uses(self.operations)]
+        memory, end = self.history.memory, self.operations[-1].position
+        return [_fact(use, memory(use.id), end) for use in self.uses]
 
     @cached_property
     def loaded(self) -> list[Fact]:
         return [fact for fact in self.facts if fact.use.loaded]
 
-    @property
+    @cached_property
     def relied_on(self) -> list[Fact]:
         """What was loaded as being true today, and not knowingly as history."""
         return [fact for fact in self.loaded if not fact.use.historical]
@@ -90,7 +112,7 @@ class Scene:
         """What it wrote, changed or found changed."""
         return [event for event in self.events if event.change is not Change.FIRST_SEEN]
 
-    @property
+    @cached_property
     def writes(self) -> list[Event]:
         return [event for event in self.events if event.is_write]
 
@@ -136,28 +158,22 @@ class Scene:
         return self.feedback is not None and self.feedback.feedback_ok is False
 
 
-def scenes(history: History, turns: Iterable[TurnSummary]) -> list[Scene]:
-    """In the order that they began."""
-    summaries = {turn.id: turn for turn in turns}
-    operations: dict[object, list[Operation]] = defaultdict(list)
-    events: dict[object, list[Event]] = defaultdict(list)
-    for op in history.operations:
-        operations[op.turn or op.position].append(op)
-    for memory in history.memories.values():
-        for event in memory.events:
-            events[event.operation.turn or event.position].append(event)
-    return [
-        Scene(
-            summaries.get(ops[0].turn or ""),
-            ops,
-            sorted(events.get(key, ()), key=lambda event: event.position),
-            history,
-        )
-        for key, ops in operations.items()
-    ]
+def _summary(operations: Sequence[Operation]) -> TurnSummary | None:
+    if (id_ := operations[0].turn) is None:
+        return None
+    frames = [op for op in operations if op.kind in (Kind.TURN_START, Kind.TURN)]
+    return TurnSummary(
+        id_,
+        min({op.session for op in operations if op.session is not None}, default=None),
+        min({op.user for op in operations if op.user is not None}, default=None),
+        next((op.input for op in frames if op.input is not None), None),
+        next((op.output for op in reversed(operations) if op.output is not None), None),
+        min(op.started for op in operations),
+        next((op.inferred for op in frames if op.inferred is not None), None),
+    )
 
 
-def _fact(use: Use, memory: Memory) -> Fact:
+def _fact(use: Use, memory: Memory, end: Position) -> Fact:
     moment = use.moment
     then = memory.at(moment.position)
     hits = [hit for search, hit in use.hits if search.position <= moment.position]
@@ -168,6 +184,6 @@ def _fact(use: Use, memory: Memory) -> Fact:
         seen = check[1]
     version = then.version
     if seen and seen.fingerprint and (version is None or version.fingerprint != seen.fingerprint):
-        version = memory.version_with(seen.fingerprint)
+        version = memory.version_with(seen.fingerprint, end)
     content = seen.content if seen and seen.content is not None else version and version.content
     return Fact(memory, use, content, version, moment, then, then.status_at(moment.ended))

@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from memspan_collector import prose
 from memspan_collector.analysis import words
-from memspan_collector.analysis.scene import Fact, Scene
+from memspan_collector.analysis.memory import Memory
+from memspan_collector.analysis.scene import Fact
 from memspan_collector.model import TurnSummary
 
 MAX_QUERY = 2_000
 _MOST_WORDS = 0.6
 _MIN_ID_PREFIX = 6
 _MIN_QUOTED_WORDS = 3
+_MAX_INDEXED = 20_000
+_MAX_BEGINNINGS = 24
+_BEGINNING = 4
 _NOT_WORDS = re.compile(r"[\W_]+")
 
 
 class Query:
     def __init__(self, text: str) -> None:
-        self._text = text.strip()[:MAX_QUERY]
-        self._folded = _fold(self._text)
-        self._claim = words.claim(self._text)
+        self.text = text.strip()[:MAX_QUERY]
+        self._folded = _fold(self.text)
+        self._claim = words.claim(self.text)
+        self.beginnings = beginnings(self.text)
 
     def fit(self, content: Any) -> float:
         """2 if the content has the query word for word, up to 1 for its words, 0 for too few."""
@@ -40,13 +44,18 @@ class Query:
             share = max(share, 0.9 * (claim.stems <= self._claim.stems))
         return share if share >= _MOST_WORDS else 0
 
+    def fit_memory(self, memory: Memory) -> float:
+        """Old versions match too."""
+        fits = (self.fit(version.content) for version in memory.versions)
+        return 3 if self.names(memory.id) else max(fits, default=0)
+
     def names(self, id_: str) -> bool:
-        is_prefix = len(self._text) >= _MIN_ID_PREFIX and id_.startswith(self._text)
-        return is_prefix or id_ == self._text
+        is_prefix = len(self.text) >= _MIN_ID_PREFIX and id_.startswith(self.text)
+        return is_prefix or id_ == self.text
 
     def _is_in(self, text: str) -> bool:
         if not self._folded:
-            return bool(self._text) and self._text in text
+            return bool(self.text) and self.text in text
         start = "" if words.is_unspaced(self._folded) else " "
         return start + self._folded in " " + _fold(text)
 
@@ -60,9 +69,14 @@ class TurnMatch:
     """The memory that matched, which the turn loaded."""
 
 
-def find_turns(query: Query, scenes: Iterable[Scene], rank: Mapping[str, int]) -> list[TurnMatch]:
+def find_turns(
+    query: Query,
+    turns: Iterable[TurnSummary],
+    loaded: Mapping[str, Sequence[Fact]],
+    rank: Mapping[str, int],
+) -> list[TurnMatch]:
     """What was said before what was loaded; then by fit, `rank` of suspects, and the newest."""
-    matches = [match for scene in scenes if (match := _match(query, scene))]
+    matches = [match for turn in turns if (match := _match(query, turn, loaded.get(turn.id, ())))]
     return sorted(
         matches,
         key=lambda m: (
@@ -74,9 +88,7 @@ def find_turns(query: Query, scenes: Iterable[Scene], rank: Mapping[str, int]) -
     )
 
 
-def _match(query: Query, scene: Scene) -> TurnMatch | None:
-    if (turn := scene.turn) is None:
-        return None
+def _match(query: Query, turn: TurnSummary, loaded: Sequence[Fact]) -> TurnMatch | None:
     if query.names(turn.id):
         return TurnMatch(turn, "id", 3)
     said = [
@@ -84,11 +96,26 @@ def _match(query: Query, scene: Scene) -> TurnMatch | None:
         TurnMatch(turn, "question", query.fit(turn.input)),
     ]
     if not any(match.fit for match in said):
-        said += [TurnMatch(turn, "memory", query.fit(fact.content), fact) for fact in scene.loaded]
+        said += [TurnMatch(turn, "memory", query.fit(fact.content), fact) for fact in loaded]
     best = max(said, key=lambda match: match.fit)
     return best if best.fit else None
 
 
-@functools.lru_cache(maxsize=50_000)
+def tokens(texts: Iterable[Any]) -> str:
+    """The words under which these texts are indexed."""
+    joined = " ".join(prose.text(text)[:_MAX_INDEXED] for text in texts if text is not None)
+    return words.with_pairs_spaced(_fold(joined))
+
+
+def beginnings(text: str) -> list[str]:
+    """How the tokens of a text that fits may begin: with each stem, and with its first letters."""
+    stems = words.claim(text).order or tokens([text]).split()
+    # A stem such as "citi" is not how its word begins.
+    folded = (stem.removesuffix("i") or stem for each in stems for stem in _fold(each).split())
+    longest = sorted(dict.fromkeys(folded), key=len, reverse=True)
+    both = (beginning for stem in longest for beginning in (stem, stem[:_BEGINNING]))
+    return list(dict.fromkeys(both))[:_MAX_BEGINNINGS]
+
+
 def _fold(text: str) -> str:
     return _NOT_WORDS.sub(" ", unicodedata.normalize("NFKC", text).casefold()).strip()

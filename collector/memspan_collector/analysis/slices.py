@@ -25,13 +25,11 @@ class Slice(Generic[Item]):
         return self.total - len(self.items)
 
 
-def cut(items: Sequence[Item], limit: int, start: int = 0) -> Slice[Item]:
+def first_of_page(total: int, limit: int, start: int) -> int:
     """A start past the end gives the last page, since links outlive the data that they name."""
-    if start >= len(items):
-        start = (len(items) - 1) // limit * limit
-    start = max(start, 0)
+    return max((total - 1) // limit * limit if start >= total else start, 0)
+
+
+def cut(items: Sequence[Item], limit: int, start: int = 0) -> Slice[Item]:
+    start = first_of_page(len(items), limit, start)
     return Slice(list(items[start : start + limit]), start, len(items))
-
-
-def around(items: Sequence[Item], index: int, limit: int) -> Slice[Item]:
-    return cut(items, limit, min(index - limit // 2, len(items) - limit))

@@ -6,7 +6,7 @@ Slots are a short list of things that one has only one of, so "likes pizza" fill
 
 import functools
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from memspan_collector.analysis import words
@@ -61,7 +61,7 @@ _NOT_A_NAME = re.compile(r"(?:an?|the|my|his|her|their|our|home|night|\w+ly)\b|\
 
 
 class Filling(NamedTuple):
-    slot: tuple[str, Hashable]
+    slot: tuple[str, tuple[str, ...]]
     """What is filled, and whose it is."""
     value: tuple[str, ...]
     previous: tuple[str, ...] = ()
@@ -123,7 +123,8 @@ def _stated(sentence: str) -> Iterator[Filling]:
         clear = len(subject.split()) <= _MAX_SUBJECT_WORDS and not _UNCLEAR_SUBJECT.search(subject)
         if clear and (value := _value(match["value"])):
             previous = _value(named.get("previous") or named.get("left") or "")
-            yield Filling((slot, words.claim(subject).stems - _FILLER), value, previous)
+            whose = tuple(sorted(words.claim(subject).stems - _FILLER))
+            yield Filling((slot, whose), value, previous)
 
 
 def _value(text: str) -> tuple[str, ...]:

@@ -1,11 +1,11 @@
 """One memory as of a point in history: its past, its lineage, and the turns that it reached."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from memspan_collector.analysis.earned import Earned, earned
 from memspan_collector.analysis.history import DERIVATIONS, Edge, History
 from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.lookup import Lookup
 from memspan_collector.analysis.memory import Event, State, Version
 from memspan_collector.analysis.roots import Root, Trust
 from memspan_collector.analysis.status import Status
@@ -32,19 +32,21 @@ class Story:
     at: Position | None = field(repr=False)
 
 
-def story(id_: str, inquiry: Inquiry, at: Position | None, time: int) -> Story:
+def story(id_: str, inquiry: Inquiry, lookup: Lookup, at: Position | None, time: int) -> Story:
+    until = None if at is None else at[0]
+    loaded_in = lookup.turns_that_loaded([id_], until)
     memory = inquiry.history.memory(id_)
     descendants = inquiry.ancestry.descendants(id_, at)
     parents = {e.source: e for e in reversed(inquiry.history.edges_into(id_, DERIVATIONS, at))}
     return Story(
         id=id_,
         status=memory.at(at).status_at(time),
-        earned=earned(id_, inquiry, at, time),
+        earned=earned(id_, inquiry, lookup.appearances(id_, until), at, time),
         trust=inquiry.ancestry.trust(id_, at),
         roots=inquiry.ancestry.roots(id_, at),
-        loaded_in=_turns_that_loaded([id_], inquiry, at),
+        loaded_in=loaded_in,
         descendants=descendants,
-        reached=_turns_that_loaded([id_, *descendants], inquiry, at),
+        reached=lookup.turns_that_loaded([id_, *descendants], until) if descendants else loaded_in,
         state=memory.at(at),
         parents=list(reversed(parents.values())),
         versions=[v for v in memory.versions if at is None or v.operation.position <= at],
@@ -52,15 +54,3 @@ def story(id_: str, inquiry: Inquiry, at: Position | None, time: int) -> Story:
         history=inquiry.history,
         at=at,
     )
-
-
-def _turns_that_loaded(
-    ids: Iterable[str], inquiry: Inquiry, at: Position | None
-) -> list[TurnSummary]:
-    turns = {
-        scene.turn
-        for id_ in ids
-        for scene, fact in inquiry.appearances.get(id_, ())
-        if scene.turn and fact.use.loaded and (at is None or fact.moment.position <= at)
-    }
-    return sorted(turns, key=lambda turn: (turn.started, turn.id))

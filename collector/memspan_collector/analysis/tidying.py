@@ -19,8 +19,9 @@ def is_tidying(event: Event, history: History) -> bool:
     if word(event.after.status) not in _MAY_BE_TIDYING:
         return False
     op, reason = event.operation, event.operation.reason or ""
+    history.hindsight(event.memory, op.ended)  # the summary may be written after the removal
     derivations = history.edges_out_of(event.memory, DERIVATIONS)
-    summaries = [edge for edge in derivations if _condenses(edge, history)]
+    summaries = [edge for edge in derivations if _condenses(edge, op, history)]
     if event.change is Change.SUPERSEDED and event.others:
         texts = (history.memory(id_).at(op.position).content for id_ in event.others)
         corrected = any(conflicting_slot(event.before.content, text) for text in texts)
@@ -31,9 +32,8 @@ def is_tidying(event: Event, history: History) -> bool:
     return any(_same_job(edge, op, history) for edge in summaries)
 
 
-def _condenses(edge: Edge, history: History) -> bool:
-    several = len(_sources(edge, history)) > 1
-    return edge.relation is Relation.SUMMARIZED or several
+def _condenses(edge: Edge, removal: Operation, history: History) -> bool:
+    return edge.relation is Relation.SUMMARIZED or len(_sources(edge, removal, history)) > 1
 
 
 def _same_job(edge: Edge, removal: Operation, history: History) -> bool:
@@ -42,14 +42,15 @@ def _same_job(edge: Edge, removal: Operation, history: History) -> bool:
         return summary.turn == removal.turn
     # Outside turns, a job that tidies up removes all of the sources. With only one source,
     # that is also what an erasure looks like, unless it follows the summary at once.
-    sources = _sources(edge, history)
+    sources = _sources(edge, removal, history)
     steps = abs(summary.sequence - removal.sequence)
     at_once = (
         summary.turn is None and summary.process == removal.process and steps <= _MAX_STEPS_IN_A_JOB
     )
-    gone = all(is_retired(history.memory(id_).state.status) for id_ in sources)
+    gone = all(is_retired(history.hindsight(id_, removal.ended).state.status) for id_ in sources)
     return gone and (len(sources) > 1 or at_once)
 
 
-def _sources(edge: Edge, history: History) -> set[str]:
+def _sources(edge: Edge, removal: Operation, history: History) -> set[str]:
+    history.hindsight(edge.target, removal.ended)
     return {other.source for other in history.edges_into(edge.target, DERIVATIONS)}

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
 from memspan.conventions import Kind, Presence
 from memspan_collector import prose
 from memspan_collector.analysis import queued
+from memspan_collector.analysis.counts import Count
 from memspan_collector.analysis.diagnosis import Diagnosis, Stage
 from memspan_collector.analysis.expectation import Expectation
 from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.lookup import Lookup
 from memspan_collector.analysis.memory import Change, Memory, State, Version
+from memspan_collector.analysis.register import Topic
 from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.analysis.status import is_retired
 from memspan_collector.model import Operation
 
 
 class Trace:
-    def __init__(self, scene: Scene, inquiry: Inquiry, expected: Expectation | None) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        inquiry: Inquiry,
+        lookup: Lookup,
+        expected: Expectation | None,
+        candidates: Sequence[Memory],
+    ) -> None:
+        """`candidates` are the memories that may hold what was expected."""
+        self._lookup, self._candidates = lookup, candidates
         self._scene, self._inquiry, self._expected = scene, inquiry, expected
         self._history = inquiry.history
         self._facts = {fact.id: fact for fact in scene.facts}
@@ -58,7 +70,7 @@ class Trace:
         """The memories that hold the expected fact, best first, and how far each got."""
         assert self._expected is not None
         leads = []
-        for memory in self._history.memories.values():
+        for memory in self._candidates:
             if queued.is_placeholder(memory) or self.is_anothers(memory):
                 continue
             fits = {version: self._expected.fit(version.content) for version in memory.versions}
@@ -195,29 +207,24 @@ class Trace:
         """A deletion of all that its owner had, naming no memory, since it was last seen."""
         if state.version is None or state.owner is None:
             return None
-        write = state.version.operation
-        uses = (fact.use for _, fact in self._inquiry.appearances.get(memory.id, ()))
-        last_seen = max([write.position, *(op.position for use in uses for op, _ in use.hits)])
-        return next(
-            (
-                wipe
-                for wipe in self._wipes
-                if (wipe.owner, wipe.provider) == (state.owner, write.provider)
-                and last_seen < wipe.position < self._moment.position
-            ),
-            None,
+        write, moment = state.version.operation, self._moment
+        wipes = self._inquiry.register.operations(
+            Topic.WIPED, state.owner, write.provider, until=moment.ended
         )
-
-    @cached_property
-    def _wipes(self) -> list[Operation]:
-        deletions = (op for op in self._history.operations if op.kind is Kind.FORGET)
-        return [op for op in deletions if op.gaps and not op.mentions and not op.failed]
+        if (wipe := next((op for op in wipes if op.position < moment.position), None)) is None:
+            return None
+        seen = self._lookup.appearances(memory.id, None)
+        latest = max((turn for turn in seen if turn.retrieved), key=lambda t: t.ended, default=None)
+        scenes = self._inquiry.load([latest.scene] if latest else [])
+        uses = (use for scene in scenes for use in scene.uses if use.id == memory.id)
+        last_seen = max([write.position, *(op.position for use in uses for op, _ in use.hits)])
+        return wipe if last_seen < wipe.position else None
 
     def _not_retrieved(self, name: str) -> tuple[Stage, str]:
         if not self._scene.whole:
             return Stage.UNKNOWN, f"{name} was stored, but this turn's record is incomplete."
         if not self._searches:
-            if not self._inquiry.last_search_by:
+            if not self._lookup.totals()[Count.ANSWERED_SEARCHES]:
                 return Stage.UNKNOWN, f"{name} was stored, but no search is recorded in any turn."
             return Stage.NOT_RETRIEVED, f"{name} was stored, but this turn made no search."
         search = self._searches[-1]
@@ -270,11 +277,12 @@ class Trace:
             return False
         if _is_of_one_conversation(memory) and self._strangers(memory):
             return True
-        return bool(memory.writers) or state.owner in self._inquiry.users
+        is_a_user = state.owner is not None and self._inquiry.register.has_turn(user=state.owner)
+        return bool(memory.writers) or is_a_user
 
     def _strangers(self, memory: Memory) -> list[str]:
         """The users in whose turns it was written or seen, unless this turn's is one of them."""
-        users = {scene.user for scene, _ in self._inquiry.appearances.get(memory.id, ())}
+        users = {turn.user for turn in self._lookup.appearances(memory.id, None)}
         users.update(memory.writers)
         if self._scene.user is None or self._scene.user in users:
             return []

@@ -2,52 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from memspan.conventions import Kind, Role
+from memspan.conventions import Role
 from memspan_collector import prose
-from memspan_collector.analysis import words
+from memspan_collector.analysis import search, words
+from memspan_collector.analysis.counts import Count
 from memspan_collector.analysis.diagnosis import Diagnosis, Stage
 from memspan_collector.analysis.expectation import Expectation
-from memspan_collector.analysis.inquiry import WRITES, Inquiry
-from memspan_collector.analysis.memory import Change, State
+from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.lookup import Lookup
+from memspan_collector.analysis.memory import Memory
+from memspan_collector.analysis.register import Topic
 from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.trace import Trace, failed_write
+from memspan_collector.model import IN_TURN
 
+_FAILURES_READ = 200
 _NEAR = 0.5
 _NEAREST_LISTED = 3
 _FURTHEST_LAST = list(Stage)
 
 
-def why_memory(id_: str, scene: Scene, inquiry: Inquiry) -> Diagnosis:
+def why_memory(id_: str, scene: Scene, inquiry: Inquiry, lookup: Lookup) -> Diagnosis:
     memory = inquiry.history.memory(id_)
-    return Trace(scene, inquiry, None).follow(memory, memory.versions)
+    return Trace(scene, inquiry, lookup, None, ()).follow(memory, memory.versions)
 
 
-def why_text(text: str, scene: Scene, inquiry: Inquiry) -> Diagnosis:
+def why_text(text: str, scene: Scene, inquiry: Inquiry, lookup: Lookup) -> Diagnosis:
     """Of the memories that hold the text best, the user's own one that got furthest."""
-    expected = Expectation(text)
-    trace = Trace(scene, inquiry, expected)
+    expected, beginnings = Expectation(text), search.beginnings(text)
+    ids = {*lookup.memories_like(beginnings, scene.user), *(fact.id for fact in scene.facts)}
+    candidates = sorted(inquiry.history.fetch(ids), key=lambda memory: memory.first_named)
+    trace = Trace(scene, inquiry, lookup, expected, candidates)
     leads = list(_failed_writes(scene, inquiry, expected))
-    for memory in inquiry.history.memories.values():
+    for memory in candidates:
         fits = {version: expected.fit(version.content) for version in memory.versions}
         if best := max(fits.values(), default=0):
             diagnosis = trace.follow(memory, [version for version, fit in fits.items() if fit])
             leads.append((not trace.is_anothers(memory), best, diagnosis))
-    if not any(own for own, _, _ in leads) and (
-        said := _said_by_the_user(scene, inquiry, expected)
-    ):
-        return _nothing_holds(scene, inquiry, expected, said)
-    if not leads:
-        return _nothing_holds(scene, inquiry, expected, None)
+    if not any(own for own, _, _ in leads):
+        said = _said_by_the_user(scene, inquiry, lookup, expected)
+        if said or not leads:
+            return _nothing_holds(scene, inquiry, lookup, expected, candidates, said)
     return max(leads, key=lambda lead: (*lead[:2], _FURTHEST_LAST.index(lead[2].stage)))[2]
 
 
 def _failed_writes(
     scene: Scene, inquiry: Inquiry, expected: Expectation
 ) -> Iterator[tuple[bool, float, Diagnosis]]:
-    for op in inquiry.history.operations:
-        if op.kind in WRITES and op.failed and op.position < scene.last.position:
+    end = scene.last
+    recent = (
+        inquiry.register.operations(Topic.FAILED_WRITE, *whose, until=end.ended)
+        for whose in ([scene.user], [])
+    )
+    failures = {op.position: op for each in recent for op in islice(each, _FAILURES_READ)}
+    for position, op in sorted(failures.items(), key=lambda pair: pair[0]):
+        if position < end.position:
             attempts = [(m.id, m.content) for m in op.having(Role.WRITTEN)] or [("", op.input)]
             for id_, content in attempts:
                 if fit := expected.fit(content):
@@ -56,31 +68,35 @@ def _failed_writes(
                     yield op.user in (None, scene.user), fit, diagnosis
 
 
-def _said_by_the_user(scene: Scene, inquiry: Inquiry, expected: Expectation) -> Scene | None:
+def _said_by_the_user(
+    scene: Scene, inquiry: Inquiry, lookup: Lookup, expected: Expectation
+) -> Scene | None:
     """The latest earlier turn in which this user stated it."""
-    for other in reversed(inquiry.turns.values()):
-        earlier = other.last.position < scene.last.position
-        if earlier and other.user == scene.user and other.question:
-            statements = (s for s in words.sentences(other.question) if not s.endswith("?"))
-            if expected.fit(" ".join(statements)):
-                return other
+    for turn in lookup.turns_like(search.beginnings(expected.text), scene.user, scene.last.ended):
+        statements = (s for s in words.sentences(turn.input or "") if not s.endswith("?"))
+        if turn != scene.turn and expected.fit(" ".join(statements)):
+            return next(iter(inquiry.load([IN_TURN + turn.id])), None)
     return None
 
 
 def _nothing_holds(
-    scene: Scene, inquiry: Inquiry, expected: Expectation, said: Scene | None
+    scene: Scene,
+    inquiry: Inquiry,
+    lookup: Lookup,
+    expected: Expectation,
+    memories: Sequence[Memory],
+    said: Scene | None,
 ) -> Diagnosis:
-    history, wanted = inquiry.history, prose.quote(expected.text)
-    memories = list(history.memories.values())
+    history, wanted, totals = inquiry.history, prose.quote(expected.text), lookup.totals()
     doubt = None
-    if any(not m.versions or m.state.content is None for m in memories if m.state != State()):
+    if totals[Count.WORDLESS]:
         doubt = "some memories' text was not captured; ask with --memory ID"
     elif history.lost_between(0, scene.last.ended):
         doubt = "spans were lost before this turn, and one may have stored it"
-    elif any(op.kind is Kind.GAP and op.ended <= scene.last.ended for op in history.operations):
+    elif any(inquiry.register.operations(Topic.UNRECORDED_CALL, until=scene.last.ended)):
         doubt = "some calls could not be recorded (see `memspan doctor`); one may have stored it"
-    elif not any(op.kind in WRITES for op in history.operations) and (
-        not inquiry.last_search_by or (memories and said is None)
+    elif not totals[Count.WRITES] and (
+        not totals[Count.ANSWERED_SEARCHES] or (totals[Count.MEMORIES] and said is None)
     ):
         doubt = "no write is on record at all, so the store may hold more than was seen"
     if doubt:
@@ -91,7 +107,7 @@ def _nothing_holds(
         message += (
             f" The user said it in turn {said.turn.id[:8]}, which stored {kept or 'nothing'}."
         )
-    elif any(m.events and m.events[0].change is Change.FIRST_SEEN for m in memories):
+    elif totals[Count.PREDATING]:
         message += " The store predates the recording, so it may hold one that no search returned."
     near = sorted(((expected.closeness(m.state.content), m.id) for m in memories), reverse=True)
     names = [history.memory(id_).named() for share, id_ in near[:_NEAREST_LISTED] if share >= _NEAR]

@@ -20,6 +20,7 @@ _MAX_COMPARED = 4_000
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
 _TOKEN = re.compile(rf"[{_IDEOGRAPHS}]+|(?:(?![{_IDEOGRAPHS}])[^\W_]|[\u0900-\u0dff])+[+#]*")
 _UNSPACED = re.compile(f"[{_IDEOGRAPHS}]")
+_PAIR = re.compile(f"([{_IDEOGRAPHS}])(?=([{_IDEOGRAPHS}]?))")
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|[;\n]")
 _NEGATION = re.compile(r"\b(?:not|no|never|cannot|stopped|quit)\b|n['’]t\b|[不没]|ない", re.I)
 HEDGE = re.compile(
@@ -65,6 +66,11 @@ def plain(content: Any) -> str:
 def is_unspaced(text: str) -> bool:
     """Whether it has a script that is compared by pairs of characters, for want of spaces."""
     return _UNSPACED.search(text) is not None
+
+
+def with_pairs_spaced(text: str) -> str:
+    """Gives such a script a word at each character: that one and the next."""
+    return text if text.isascii() else _PAIR.sub(r" \1\2 ", text)
 
 
 def sentences(content: Any) -> list[str]:

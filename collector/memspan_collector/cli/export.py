@@ -1,3 +1,4 @@
+import itertools
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -39,23 +40,27 @@ def export(
     project = options.location(context, dir, db, config).open()
     with_text = endpoint is None if content is None else content
     operations = exporting.select(project, session, content=with_text)
-    if not operations:
+    if not project.health().spans:
         raise MemspanError(f"Nothing is recorded in {project.folder}.")
-    lines = encoding.lines(operations)
-    what = f"{prose.count(len(operations), 'span')}, {'with' if with_text else 'without'} text"
+    counter = itertools.count()
+    lines = encoding.lines(op for op, _ in zip(operations, counter, strict=False))
+
+    def what() -> str:
+        return f"{prose.count(next(counter), 'span')}, {'with' if with_text else 'without'} text"
+
     if endpoint is not None:
         from memspan_collector.transfer.sending import Endpoint
 
         target = Endpoint(endpoint, dict(map(_header, header or ())))
         delivery = target.send(lines)
-        terminal.say(f"Sent {what}, to {target.name}")
+        terminal.say(f"Sent {what()}, to {target.name}")
         if delivery.rejected:
             raise MemspanError(f"It rejected {delivery.rejected:,} of them: {delivery.cause}")
     elif output is None or str(output) == "-":
         sys.stdout.buffer.writelines(lines)
     else:
         exporting.write_file(output, lines)
-        terminal.say(f"Wrote {what}, to {output}")
+        terminal.say(f"Wrote {what()}, to {output}")
 
 
 def _header(given: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import typer
 
 from memspan_collector.analysis.rules.rule import Rule
 from memspan_collector.analysis.settings import Policy
+from memspan_collector.cli.progress_bar import ProgressBar
 from memspan_collector.project import Project
 
 Dir = Annotated[
@@ -37,7 +38,7 @@ class Location(NamedTuple):
     config: Path | None
 
     def open(self, rules: Iterable[Rule] = ()) -> Project:
-        return Project(*self, rules)
+        return Project(*self, rules, ProgressBar())
 
 
 def before_the_command(

@@ -12,6 +12,7 @@ from memspan_collector.analysis.memory import Memory
 from memspan_collector.analysis.rules.rule import Severity
 from memspan_collector.analysis.status import FORGOTTEN, word
 from memspan_collector.errors import MemspanError
+from memspan_collector.model import Position
 from memspan_collector.regression import checks
 from memspan_collector.regression.casefile import CaseFile
 from memspan_collector.whatif.branch import Branch
@@ -66,8 +67,8 @@ def _memories(branch: Branch) -> list[Record]:
     memories = {m.id: m for m in others if word(m.at(at).status) != FORGOTTEN}
     memories |= {id_: row.memory for id_, row in rows.items()}
 
-    def age(memory: Memory) -> tuple[int, tuple[int, int]]:
-        return memory.at(at).written_at or 0, memory.first_named
+    def age(memory: Memory) -> tuple[int, Position, int]:
+        return memory.at(at).written_at or 0, *memory.first_named
 
     records = []
     for memory in sorted(memories.values(), key=age):

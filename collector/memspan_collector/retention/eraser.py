@@ -39,19 +39,23 @@ class Eraser:
         self._anywhere = Quotes(filter(is_distinctive, texts - shared))
         self._nearby = Quotes(texts | details)
 
-        own = [scene for scene in inquiry.scenes if user is not None and scene.user == user]
+        own = [
+            scene for scene in inquiry.scenes.values() if user is not None and scene.user == user
+        ]
         self._own = _Reach(
             [op for scene in own for op in scene.operations]
             + [op for op in history.operations if self._names_user(op)]
         )
         said = (getattr(op, name) for op in self._own.operations for name in OPERATION_TEXTS)
         self._said = Quotes(filter(is_distinctive, filter(None, said)))
-        touching = {s for s in inquiry.scenes if any(map(self._names_memory, s.operations))}
+        touching = {
+            s for s in inquiry.scenes.values() if any(map(self._names_memory, s.operations))
+        }
         sessions = {scene.turn.session for scene in touching if scene.turn} - {None}
         # Chat history carries a quotation on into later turns, unless a twin explains it there.
         near = touching | {
             scene
-            for scene in inquiry.scenes
+            for scene in inquiry.scenes.values()
             if scene.turn and scene.turn.session in sessions
             if self.twins.isdisjoint(named_in([scene]))
         }
@@ -166,7 +170,7 @@ def _memories_of(user: str, inquiry: Inquiry) -> set[str]:
     history = inquiry.history
     owned, written = set(), set()
     seen_by: dict[str, set[str | None]] = defaultdict(set)
-    for scene in inquiry.scenes:
+    for scene in inquiry.scenes.values():
         for op in scene.operations:
             for mention in op.mentions:
                 seen_by[mention.id].add(who := op.user or scene.user or op.owner)
@@ -177,7 +181,7 @@ def _memories_of(user: str, inquiry: Inquiry) -> set[str]:
     for id_, users in seen_by.items():
         if users == {user} and not history.memory(id_).state.is_for_everyone:
             written.add(id_)
-    others = inquiry.users - {user}
+    others = {scene.user for scene in inquiry.scenes.values()} - {user, None}
     likely = written | _descendants(history, owned | written)
     return owned | {id_ for id_ in likely if history.memory(id_).state.owner not in others}
 

@@ -35,13 +35,13 @@ class Erasing:
     """Making one works out the plan, and changes nothing. `memory` may be a unique prefix."""
 
     def __init__(self, project: Project, user: str | None, memory: str | None) -> None:
-        self._storage = project.storage
+        self._storage, self._index = project.storage, project.index
         self.memory = None if memory is None else project.memory(memory).id
         with self._storage.open() as store:
-            spans, turns = list(store.spans()), store.newest_turns(None)
+            spans = list(store.spans())
         foreign = [op for op in spans if op.form is Form.FOREIGN]
         history = [op for op in spans if op.form is not Form.FOREIGN]
-        self.eraser = Eraser(Inquiry(history, turns, project.settings), foreign, user, self.memory)
+        self.eraser = Eraser(Inquiry(history, project.settings), foreign, user, self.memory)
         if not any(map(self.eraser.concerns, spans)):
             raise NotFound(f"No turn or memory in {project.folder} belongs to the user {user!r}.")
         self.spans = len({op.span for op in spans if self.eraser.scrub(op) != op})
@@ -58,6 +58,7 @@ class Erasing:
             pairs = ((op, self.eraser.scrub(op)) for op in spans)
             store.rewrite([new for op, new in pairs if new != op or self.eraser.concerns(op)])
             store.compact()
+        self._index.wipe()
 
     def _overwrite(self, *, write: bool) -> int:
         folders = (self._storage.spool, self._storage.folder / datadir.OUTBOX)

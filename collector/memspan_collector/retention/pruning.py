@@ -30,14 +30,15 @@ class Pruning:
     """Making one works out the plan, and changes nothing."""
 
     def __init__(self, project: Project, before: datetime) -> None:
-        self._storage = project.storage
+        self._storage, self._index = project.storage, project.index
         cutoff = before.timestamp() * 1e9
         with self._storage.open() as store:
-            spans, turns = list(store.spans()), store.newest_turns(None)
+            spans = list(store.spans())
         self._operations = [op for op in spans if op.form is not Form.FOREIGN]
-        inquiry = Inquiry(self._operations, turns, project.settings)
-        old = {scene for scene in inquiry.scenes if scene.operations[-1].ended < cutoff}
-        surviving = [scene for scene in inquiry.scenes if scene not in old]
+        inquiry = Inquiry(self._operations, project.settings)
+        scenes = inquiry.scenes.values()
+        old = {scene for scene in scenes if scene.operations[-1].ended < cutoff}
+        surviving = [scene for scene in scenes if scene not in old]
         needed = related(inquiry.history, named_in(surviving) | _still_stored(inquiry))
         kept = {op.span: op for scene in old for op in background(scene, needed)}
         past = [op for scene in old for op in scene.operations]
@@ -47,7 +48,7 @@ class Pruning:
         self._turn_ids = [scene.turn.id for scene in old if scene.turn]
 
         self.turns = len(self._turn_ids)
-        self.turns_left = len(turns) - self.turns
+        self.turns_left = sum(scene.turn is not None for scene in surviving)
         self.spans = len(self._removed)
         self.spans_kept = len(kept)
         self.memories = len(inquiry.history.memories.keys() - needed)
@@ -85,6 +86,7 @@ class Pruning:
     def compact(self) -> None:
         with self._storage.open() as store:
             store.compact()
+        self._index.wipe()
 
     def _runs(self) -> Iterator[Pruned]:
         """A span that was lost among pruned ones would have been pruned, so the runs cover it."""

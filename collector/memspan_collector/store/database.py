@@ -35,11 +35,11 @@ def connect(path: Path | None, patience: float) -> sqlite3.Connection:
     try:
         scripts = migrations()
         if _format(connection, path, len(scripts)) < len(scripts):
-            _use_wal(connection, patience)
+            use_wal(connection, patience)
             with transaction(connection):
                 # Read again: another process may have migrated while this one waited.
                 for script in scripts[_format(connection, path, len(scripts)) :]:
-                    for statement in _statements(script):
+                    for statement in statements(script):
                         connection.execute(statement)
                 connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 connection.execute(f"PRAGMA user_version = {len(scripts)}")
@@ -93,7 +93,7 @@ def _format(connection: sqlite3.Connection, path: Path | None, newest: int) -> i
     return int(version)
 
 
-def _use_wal(connection: sqlite3.Connection, patience: float) -> None:
+def use_wal(connection: sqlite3.Connection, patience: float) -> None:
     """SQLite does not wait for the lock that this switch needs, so wait here."""
     deadline = time.monotonic() + patience
     while True:
@@ -106,7 +106,7 @@ def _use_wal(connection: sqlite3.Connection, patience: float) -> None:
             time.sleep(0.01)
 
 
-def _statements(script: str) -> Iterator[str]:
+def statements(script: str) -> Iterator[str]:
     """One at a time, because `executescript` would commit the open transaction."""
     statement = ""
     for line in script.splitlines(keepends=True):

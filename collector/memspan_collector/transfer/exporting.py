@@ -3,37 +3,53 @@
 import contextlib
 import gzip
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from memspan_collector.analysis.history import by_position
 from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.selection import Selection
 from memspan_collector.errors import MemspanError, NotFound
+from memspan_collector.index.index import Reader
+from memspan_collector.index.runs import PrunedNumbers
+from memspan_collector.index.updating import SCENES_PER_BATCH
 from memspan_collector.model import Operation
 from memspan_collector.project import Project
 from memspan_collector.transfer.background import background, named_in, related
 
 
-def select(project: Project, session: str | None, *, content: bool) -> list[Operation]:
+def select(project: Project, session: str | None, *, content: bool) -> Iterator[Operation]:
     """All of history in order, or one conversation with what its replay needs from the rest."""
-    with project.storage.open() as store:
-        operations = store.operations()
-        turns = store.newest_turns(None)
+    reader = project.read()
+    if session is not None and not (session and reader.scenes.length(session)):
+        raise NotFound(f"No conversation has the id {session!r}; `memspan turns` shows them.")
+    operations = _everything(project, reader)
     if session is not None:
-        if all(turn.session != session for turn in turns):
-            raise NotFound(f"No conversation has the id {session!r}; `memspan turns` shows them.")
         # A finding may name a memory that nothing links to, such as a likely correction.
         named = {id_ for found in project.check(session=session).findings for id_ in found.memories}
-        operations = _conversation(Inquiry(operations, turns, project.settings), session, named)
-    operations.sort(key=lambda op: op.position)
-    return operations if content else [op.without_content() for op in operations]
+        chosen = _conversation(Inquiry(operations, project.settings), session, named)
+        operations = iter(sorted(chosen, key=by_position))
+    return operations if content else (op.without_content() for op in operations)
+
+
+def _everything(project: Project, reader: Reader) -> Iterator[Operation]:
+    """Numbers close up over pruned spans, so that whoever reads them sees no loss."""
+    with project.storage.open_to_read() as store:
+        pruned = PrunedNumbers(store.pruned())
+    keys = reader.scenes.newest_keys(Selection(), None)[::-1]
+    for start in range(0, len(keys), SCENES_PER_BATCH):
+        for op in sorted(reader.fetch(keys[start : start + SCENES_PER_BATCH]), key=by_position):
+            skipped = pruned.up_to(op.process, op.sequence)
+            yield replace(op, sequence=op.sequence - skipped) if skipped else op
 
 
 def _conversation(inquiry: Inquiry, session: str, named: set[str]) -> list[Operation]:
-    own = inquiry.select(session, None, None, None)
+    scenes = inquiry.scenes.values()
+    own = [scene for scene in scenes if scene.turn and scene.turn.session == session]
     needed = related(inquiry.history, named | named_in(own))
     chosen = [op for scene in own for op in scene.operations]
-    others = set(inquiry.scenes).difference(own)
+    others = set(scenes).difference(own)
     chosen += [op for scene in others for op in background(scene, needed)]
     # The numbers of a process that is exported only in part would show the rest as lost.
     spans = {op.span for op in chosen}

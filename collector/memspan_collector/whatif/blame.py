@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from memspan_collector import prose
-from memspan_collector.analysis.corrections import same_text
+from memspan_collector.analysis.labels import same_text
 from memspan_collector.analysis.scene import Fact
 from memspan_collector.errors import MemspanError
 from memspan_collector.whatif.branch import Branch

@@ -147,7 +147,8 @@ class Branch:
         if not any(row.change for row in self.rows):
             return self.findings_before
         rewrite = partial(imagined.rewrite, self.original, self._context.rows)
-        return self.original.findings_after(rewrite, self.policy)
+        changed = (row.memory for row in self.rows if row.change)
+        return self.original.findings_after(rewrite, changed, self.policy)
 
     def _is_written(self, row: Row) -> bool:
         return row.enters or (row.reads_differently and row.after.loaded is not False)

@@ -1,35 +1,33 @@
 """A recorded turn, with everything that a branch of it may draw on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from memspan.conventions import IN_PROMPT, Kind
 from memspan_collector import prose
-from memspan_collector.analysis.findings import Finding, check
+from memspan_collector.analysis.findings import Finding
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.memory import Memory
 from memspan_collector.analysis.replay import Replay, replay
 from memspan_collector.analysis.rules.rule import Rule
 from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.settings import Policy
-from memspan_collector.analysis.story import Story
-from memspan_collector.model import Operation, TextPair
+from memspan_collector.model import Operation
 from memspan_collector.whatif.layout import Layout
 
 Rewrite = Callable[[list[Operation]], list[Operation]]
 
 
 class Original:
-    """`fetch` gives a memory as of the turn by its id or a prefix, from anywhere in the store."""
+    """`resolve` gives the id of any memory in the store, from the id or a unique prefix."""
 
     def __init__(
         self,
         scene: Scene,
         inquiry: Inquiry,
         rules: Sequence[Rule],
-        verdicts: Mapping[TextPair, bool],
         policy: Policy,
-        fetch: Callable[[str], Story],
+        resolve: Callable[[str], str],
     ) -> None:
         assert scene.turn is not None
         self.turn = scene.turn
@@ -37,33 +35,26 @@ class Original:
         self.inquiry = inquiry
         self.policy = policy
         self._rules = rules
-        self._verdicts = verdicts
-        self._fetch = fetch
-        self._fetched: dict[str, Memory] = {}
+        self._resolve = resolve
 
     def replay(self, policy: Policy | None = None) -> Replay:
-        return replay(self.inquiry, self.turn.id, self._rules, policy or self.policy)
+        return replay(self.scene, self.inquiry, self._rules, policy or self.policy)
 
-    def findings_after(self, rewrite: Rewrite, policy: Policy) -> list[Finding]:
-        """What the rules would find in this turn, had history been rewritten so."""
-        fetched = (event.operation for m in self._fetched.values() for event in m.events)
-        operations = {op.position: op for op in (*fetched, *self.inquiry.history.operations)}
-        turns = [scene.turn for scene in self.inquiry.turns.values() if scene.turn]
-        imagined = Inquiry(
-            rewrite(list(operations.values())), turns, self.inquiry.settings, self._verdicts
-        )
-        return check(imagined, [imagined.turns[self.turn.id]], self._rules, policy).findings
+    def findings_after(
+        self, rewrite: Rewrite, memories: Iterable[Memory], policy: Policy
+    ) -> list[Finding]:
+        """What the rules would find, had this turn and these memories' past been rewritten so."""
+        keys = {self.scene.key, *(op.scene for memory in memories for op in memory.operations)}
+        operations = [op for scene in self.inquiry.load(keys) for op in scene.operations]
+        imagined = self.inquiry.supposing(rewrite(operations))
+        return replay(imagined.scenes[self.scene.key], imagined, self._rules, policy).findings
 
     def memory(self, given: str) -> Memory:
         """By its id or a unique prefix. The turn's own memories are tried first."""
-        own = {fact.id: fact.memory for fact in self.scene.facts}
-        if found := own.get(given) or self._fetched.get(given):
-            return found
-        begun = [memory for id_, memory in own.items() if id_.startswith(given)]
-        if len(begun) == 1 and given not in self.inquiry.history.memories:
-            return begun[0]
-        story = self._fetch(given)
-        return self._fetched.setdefault(story.id, story.history.memory(story.id))
+        begun = [fact.memory for fact in self.scene.facts if fact.id.startswith(given)]
+        if (exact := self.inquiry.history.memory(given)).operations:
+            return exact
+        return begun[0] if len(begun) == 1 else self.inquiry.history.memory(self._resolve(given))
 
     def named(self, id_: str) -> str:
         fact = next((fact for fact in self.scene.facts if fact.id == id_), None)

@@ -1,13 +1,10 @@
 """Every finding, with those of one problem together."""
 
-from collections import Counter
-
 import streamlit as st
 
 from memspan_collector import prose
-from memspan_collector.analysis.findings import Report
+from memspan_collector.analysis.findings import Report, Verdict
 from memspan_collector.analysis.settings import Policy
-from memspan_collector.analysis.slices import cut
 from memspan_viz import address, controls, filters, glossary, parts, spreadsheet
 from memspan_viz.markup import Content, Html, aside, fold, heading, link, note, put, tag
 from memspan_viz.visit import Visit
@@ -28,46 +25,42 @@ def show(visit: Visit) -> None:
         controls.choose("policy", "Policy", names, survey.settings.policy, buttons=True)
         put(aside(_POLICIES[visit.policy]))
         download = st.container(width="content")
-    report = survey.report(visit.policy, filters.show(survey))
-    problems = cut(report.problems, _PROBLEMS_SHOWN, address.number("start") or 0)
+    policy, selection, start = visit.policy, filters.show(survey), address.number("start") or 0
+    report = survey.verdict(policy, selection)
+    problems = survey.problems(policy, selection, start, _PROBLEMS_SHOWN, _TURNS_SHOWN)
     with title:
         put(_verdict(report))
-    if report.findings:
+    if problems.total:
         with download:
-            spreadsheet.button("findings", lambda: _csv(report))
-    cards = [
-        parts.finding(problem[0], survey, parts.affected(problem, survey, _TURNS_SHOWN))
-        for problem in problems.items
-    ]
+            spreadsheet.button("findings", lambda: _csv(survey.report(policy, selection)))
+    cards = [parts.problem(problem, survey) for problem in problems.items]
     pager = parts.pager(problems, _PROBLEMS_SHOWN, "Problems")
     put(tag("div.stack", cards, pager, _limits(report), _suppressed(report)))
 
 
-def _verdict(report: Report) -> Html:
-    turns, problems = prose.count(report.turns, "turn"), report.problems
+def _verdict(report: Verdict) -> Html:
+    turns, problems = prose.count(report.turns, "turn"), sum(report.problems.values())
     if not problems:
         advice = "To trace a fact that went missing, open the turn and say what you expected."
         return heading(f"No problems found in {turns}", advice, level=1)
-    counts = Counter(problem[0].severity for problem in problems)
-    sizes = prose.listing([prose.count(n, str(level)) for level, n in counts.items()])
+    sizes = prose.listing([prose.count(n, str(level)) for level, n in report.problems.items()])
     advice = f"{sizes}, the worst first. A problem that shows in many turns is listed once."
-    return heading(f"{prose.count(len(problems), 'problem')} in {turns}", advice, level=1)
+    return heading(f"{prose.count(problems, 'problem')} in {turns}", advice, level=1)
 
 
-def _limits(report: Report) -> Content:
+def _limits(report: Verdict) -> Content:
     if not report.limits:
         return None
     more = link(address.to(page="health"), "See what is missing")
     return note(tag("b", "Not everything could be checked. "), " ".join(report.limits), " ", more)
 
 
-def _suppressed(report: Report) -> Content:
-    hidden = Counter((found.rule, by.reason) for found, by in report.suppressed)
+def _suppressed(report: Verdict) -> Content:
     lines = [
-        tag("div", f"{number:,} × ", tag("b", glossary.rule(rule)), ": ", reason)
-        for (rule, reason), number in hidden.items()
+        tag("div", f"{number:,} × ", tag("b", glossary.rule(by.rule)), ": ", by.reason)
+        for by, number in report.hidden.items()
     ]
-    summary = f"{prose.count(len(report.suppressed), 'finding')} hidden by your settings"
+    summary = f"{prose.count(sum(report.hidden.values()), 'finding')} hidden by your settings"
     return fold(summary, lines) if lines else None
 
 

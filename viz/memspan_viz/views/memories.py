@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import streamlit as st
 
 from memspan_collector import prose
-from memspan_collector.analysis.listing import Order, Shelf
-from memspan_collector.analysis.tallies import Tally
+from memspan_collector.analysis.tallies import Order, Shelf, Tally
 from memspan_viz import address, controls, filters, parts, spreadsheet
 from memspan_viz.markup import Html, aside, heading, put, row, table, tag
 from memspan_viz.visit import Visit
@@ -45,7 +44,8 @@ def show(visit: Visit) -> None:
             put(heading("No memories", "None on record fits this search.", level=1))
         return
     with title:
-        put(heading(prose.count(found.total, "memory", "memories"), advice, level=1))
+        counted = parts.matches if query else prose.count
+        put(heading(counted(found.total, "memory", "memories"), advice, level=1))
     put(list_of(found.items), parts.pager(found, _SHOWN, "Memories"))
     spreadsheet.button(
         "memories", lambda: _csv(visit.survey.memories(*asked, 0, found.total).items)

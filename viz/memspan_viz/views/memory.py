@@ -43,8 +43,8 @@ def show(visit: Visit) -> None:
     survey = visit.survey
     story = survey.story(survey.memory(address.get("memory") or "").id)
     put(_header(story))
-    problems = survey.findings_about(story.id, visit.policy, _PROBLEMS_SHOWN)
-    cards = [parts.finding(p[0], survey, parts.affected(p, survey, 3)) for p in problems.items]
+    problems = survey.problems_of(story.id, visit.policy, _PROBLEMS_SHOWN, 3)
+    cards = [parts.problem(problem, survey) for problem in problems.items]
     rest = link(address.to(page="findings"), "See all findings")
     put(tag("div.stack", cards, parts.folded(problems.folded, "problem", where=rest)))
     with st.container():

@@ -3,10 +3,10 @@
 import streamlit as st
 
 from memspan_collector import phrases, prose
-from memspan_collector.analysis.findings import Report
-from memspan_collector.analysis.listing import Order, Shelf
+from memspan_collector.analysis.findings import Verdict
 from memspan_collector.analysis.search import TurnMatch
 from memspan_collector.analysis.selection import Selection
+from memspan_collector.analysis.tallies import Order, Shelf
 from memspan_viz import address, controls, filters, glossary, parts
 from memspan_viz.markup import Content, aside, heading, link, note, put, tag, text
 from memspan_viz.views import memories, usage
@@ -30,20 +30,20 @@ def show(visit: Visit) -> None:
         return
     survey, start = visit.survey, address.number("start") or 0
     suspects = survey.suspects(visit.policy, selection, start, _TURNS_SHOWN)
-    report = survey.report(visit.policy, selection)
+    report = survey.verdict(visit.policy, selection)
     with title:
         put(_verdict(suspects.total, report, selection))
     cards = [parts.turn_card(suspect.turn, survey, suspect) for suspect in suspects.items]
     pager = parts.pager(suspects, _TURNS_SHOWN, "Suspect turns")
     put(tag("div.stack", cards, pager, _caveats(visit, report)))
     if not suspects.total and report.turns:
-        newest = survey.newest_turns(selection, _NEWEST_SHOWN).items
+        newest = survey.newest_turns(selection, _NEWEST_SHOWN)
         cards = [parts.turn_card(turn, survey, None) for turn in newest]
         put(heading("The latest turns"), tag("div.grid", cards))
     usage.show(visit, selection)
 
 
-def _verdict(suspects: int, report: Report, selection: Selection) -> Content:
+def _verdict(suspects: int, report: Verdict, selection: Selection) -> Content:
     if not report.turns:
         if selection != Selection():
             return heading("No turn fits these filters", link(address.to(), "Clear them"), level=1)
@@ -58,11 +58,10 @@ def _verdict(suspects: int, report: Report, selection: Selection) -> Content:
     return heading(f"{suspects:,} of {turns} {verb} suspect", advice, level=1)
 
 
-def _caveats(visit: Visit, report: Report) -> Content:
+def _caveats(visit: Visit, report: Verdict) -> Content:
     said = []
-    unlisted = sum(all(found.turn is None for found in problem) for problem in report.problems)
-    if unlisted:
-        problems = prose.count(unlisted, "problem")
+    if report.only_in_background:
+        problems = prose.count(report.only_in_background, "problem")
         more = link(address.to(page="findings", **filters.current()), "See all findings")
         said.append(note(f"Background work, outside any turn, has {problems}. ", more))
     if lacking := [*(f"{loss}." for loss in phrases.losses(visit.survey.health)), *report.limits]:
@@ -86,11 +85,11 @@ def _results(visit: Visit, query: str, selection: Selection) -> None:
         for m in turns.items
     ]
     pager = parts.pager(turns, _TURNS_SHOWN, "Turns")
-    put(heading(prose.count(turns.total, "turn")), tag("div.stack", cards, pager))
+    put(heading(parts.matches(turns.total, "turn")), tag("div.stack", cards, pager))
     if found.total:
         rest = link(address.to(page="memories", q=query, **filters.current()), "See them all")
         put(
-            heading(prose.count(found.total, "memory", "memories")),
+            heading(parts.matches(found.total, "memory", "memories")),
             memories.list_of(found.items),
             parts.folded(found.folded, "memory", "memories", rest),
         )

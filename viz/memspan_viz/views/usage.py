@@ -2,10 +2,10 @@
 
 from memspan_collector import prose
 from memspan_collector.analysis.latency import Latency
-from memspan_collector.analysis.listing import Shelf
 from memspan_collector.analysis.selection import Selection
 from memspan_collector.analysis.slices import Slice
-from memspan_collector.analysis.tallies import OFTEN, Tally
+from memspan_collector.analysis.tallies import OFTEN, Shelf, Tally
+from memspan_collector.survey import SCENES_TIMED
 from memspan_viz import address, controls, filters, glossary, parts
 from memspan_viz.figures import funnel
 from memspan_viz.markup import Html, aside, heading, join, link, put, row, table, tag
@@ -39,7 +39,8 @@ def show(visit: Visit, selection: Selection) -> None:
         )
         put(tag("div.grid", passed_over, unused))
     if usage.latencies.total:
-        put(heading("Speed and errors"), _latencies(usage.latencies))
+        part = None if usage.timed_all else f"Of the newest {SCENES_TIMED:,} turns and jobs."
+        put(heading("Speed and errors", part), _latencies(usage.latencies))
 
 
 def _shelf(title: str, meaning: str, tallies: Slice[Tally], shelf: Shelf) -> Html:

@@ -1,9 +1,9 @@
 """Evidence that several rules cite."""
 
 from memspan_collector import prose
+from memspan_collector.analysis.marks import Mark
 from memspan_collector.analysis.rules.rule import Clue
 from memspan_collector.analysis.scene import Fact
-from memspan_collector.analysis.taint import Mark
 from memspan_collector.analysis.usage import Evidence
 from memspan_collector.model import Operation
 

@@ -38,7 +38,7 @@ def echo(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
 
 def _sighting(group: list[Fact], root: Root, inquiry: Inquiry) -> Sighting:
     history, moment = inquiry.history, group[0].moment
-    guessed = any(history.edges_into(fact.id, [Relation.RESTATED]) for fact in group)
+    guessed = any(history.edges_into(f.id, [Relation.RESTATED], f.moment.position) for f in group)
     source = f", from {root.source}" if root.source else ""
     return Sighting(
         f"{len(group)} loaded memories make one claim, but they are one witness: all go back to "

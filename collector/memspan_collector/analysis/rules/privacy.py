@@ -1,7 +1,6 @@
 """A memory reached, or was removed by, the wrong party."""
 
 from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
 import orjson
 
@@ -15,8 +14,6 @@ from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.analysis.status import FORGOTTEN, word
 from memspan_collector.analysis.tidying import is_tidying
 from memspan_collector.model import Operation
-
-_sessions: WeakKeyDictionary[Inquiry, dict[str | None, set[str | None]]] = WeakKeyDictionary()
 
 
 @rule(
@@ -72,19 +69,13 @@ def _is_another_sessions(fact: Fact, scene: Scene, inquiry: Inquiry) -> bool:
     owner, session = fact.then.owner, fact.moment.session
     if fact.then.scope != "session" or owner is None or session in (None, owner):
         return False
-    users = _users_by_session(inquiry)
-    if scene.user is not None and scene.user in (*users.get(owner, ()), *fact.memory.writers):
+    user, register = scene.user, inquiry.register
+    if user is not None and (
+        user in _writers(fact.memory, fact.moment) or register.has_turn(user=user, session=owner)
+    ):
         return False  # one person's earlier conversation
     # Otherwise the provider's name for a conversation may just differ from the turn's.
-    return owner in users or session in inquiry.owners
-
-
-def _users_by_session(inquiry: Inquiry) -> dict[str | None, set[str | None]]:
-    if inquiry not in _sessions:
-        users = _sessions[inquiry] = {}
-        for turn in filter(None, (scene.turn for scene in inquiry.turns.values())):
-            users.setdefault(turn.session, set()).add(turn.user)
-    return _sessions[inquiry]
+    return register.has_turn(session=owner) or register.has_memories(session or "")
 
 
 def _someone_elses(memory: Memory, op: Operation, inquiry: Inquiry) -> Severity | None:
@@ -92,13 +83,13 @@ def _someone_elses(memory: Memory, op: Operation, inquiry: Inquiry) -> Severity 
     if op.user is None or state.owner in (None, op.user) or state.is_for_everyone:
         return None
     if state.scope == "session" and (
-        state.owner == op.session or op.user in _users_by_session(inquiry).get(state.owner, ())
+        state.owner == op.session or inquiry.register.has_turn(user=op.user, session=state.owner)
     ):
         return None
     writers = _writers(memory, op)
     if op.user in writers and state.owner not in writers:
         return None
-    if writers or state.owner in inquiry.users:
+    if writers or inquiry.register.has_turn(user=state.owner):
         return Severity.ERROR
     # With no writer on record, the owner may only be another name for the same user.
     return Severity.INFO

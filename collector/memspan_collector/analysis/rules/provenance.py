@@ -68,7 +68,7 @@ def _flaw(event: Event, inquiry: Inquiry) -> tuple[str, list[str]] | None:
     if rivals := ancestry.objections(event.memory, op.position, op.ended):
         return f"{history.memory(rivals[0]).named(op)} still contradicts it", rivals
     roots = ancestry.few_roots(event.memory, op)
-    if roots is None or history.lost_between(history.age(event.memory)[0], op.ended):
+    if roots is None or history.lost_between(history.age(event.memory)[0][0], op.ended):
         return None
     roots = [
         root
@@ -106,9 +106,11 @@ def _flaw(event: Event, inquiry: Inquiry) -> tuple[str, list[str]] | None:
 def recaptured(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     history = scene.history
     for write in scene.writes:
-        replaced = history.partners(write.memory, Relation.SUPERSEDED)
         for edge in history.edges_into(write.memory, [Relation.RESTATED]):
-            if edge.operation is write.operation and edge.source not in replaced:
+            if edge.operation is not write.operation:
+                continue
+            history.hindsight(write.memory)
+            if edge.source not in history.partners(write.memory, Relation.SUPERSEDED):
                 new, old = (
                     history.memory(i).named(edge.operation) for i in (edge.target, edge.source)
                 )

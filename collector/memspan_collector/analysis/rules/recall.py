@@ -1,6 +1,5 @@
 """A memory was lost on its way from the store to the prompt."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
@@ -110,17 +109,16 @@ def scope_mismatch(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     asked = {search.owner for search in searches}
     empty = {op.owner: op for op in searches if op.owner and not op.failed and not op.mentions}
     for owner, search in empty.items() if scene.user is not None and None not in asked else ():
-        has_memories = inquiry.owners.get(owner, search.ended + 1) <= search.ended
-        if has_memories or scene.history.lost_between(0, search.ended):
+        register, history = inquiry.register, scene.history
+        if register.has_memories(owner, search) or history.lost_between(0, search.ended):
             continue
-        writes = inquiry.writes_by_user.get(scene.user, [])
-        earlier = bisect_left(writes, search.position, key=lambda write: write.position)
         misplaced = (
             write
-            for write in (writes[index] for index in range(earlier - 1, -1, -1))
-            if write.after.owner not in (None, *asked)
-            and _is_about_the_user(write, inquiry)
-            and not is_retired(scene.history.memory(write.memory).status_during(search))
+            for write, its_scene in register.writes_before(scene.user, search.ended)
+            if write.position < search.position
+            and write.after.owner not in (None, *asked)
+            and _is_about_the_user(write, its_scene)
+            and not is_retired(history.memory(write.memory).status_during(search))
         )
         if elsewhere := list(islice(misplaced, _LISTED)):
             last = elsewhere[0]
@@ -137,14 +135,14 @@ def scope_mismatch(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
             )
 
 
-def _is_about_the_user(write: Event, inquiry: Inquiry) -> bool:
+def _is_about_the_user(write: Event, scene: Scene) -> bool:
     """An agent's or a session's own notes rightly have another owner."""
     state = write.after
     if state.scope == "shared" or state.tier == "procedural":
         return False
     if state.scope not in ("agent", "session") or state.origin == "user":
         return True
-    said = words.claim(inquiry.turns[write.operation.turn or ""].question)
+    said = words.claim(scene.question)
     return state.origin is None and words.share(words.claim(state.content), said) >= _FROM_THE_USER
 
 

@@ -15,8 +15,9 @@ from memspan_collector.analysis.scene import Scene
     "Check the agent's log and disk, and `memspan doctor`. What seems missing here may not be.",
 )
 def telemetry_gap(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
-    for op in scene.operations:
-        if gap := scene.history.gaps.get(op.position):
+    gaps = scene.history.archive.gaps()
+    for op in scene.operations if gaps else ():
+        if gap := gaps.get(op.span):
             first = op.sequence - gap.spans
             numbers = f"{first}" if gap.spans == 1 else f"{first} to {op.sequence - 1}"
             yield Sighting(

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from memspan.conventions import Kind, Role
 from memspan_collector import prose
 from memspan_collector.analysis import queued, words
-from memspan_collector.analysis.corrections import conflicting_slot, same_text
-from memspan_collector.analysis.inquiry import WRITES, Inquiry
+from memspan_collector.analysis.corrections import conflicting_slot
+from memspan_collector.analysis.history import RETRY_WINDOW
+from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.labels import same_text
 from memspan_collector.analysis.memory import Change, Event, Memory
+from memspan_collector.analysis.register import WRITES
 from memspan_collector.analysis.rules import clues
 from memspan_collector.analysis.rules.rule import Severity, Sighting, rule
 from memspan_collector.analysis.scene import Scene
@@ -17,7 +20,6 @@ from memspan_collector.model import Mention, Operation, Relation
 
 # These are meant to hold every message, however slight or repeated.
 _TRANSCRIPT_TIERS = ("working", "episodic")
-_RETRY_WINDOW = 60_000_000_000
 # A summary's sentence repeats a source's if it has this share of its words.
 _REPEATS = 0.6
 # The fingerprints of "" and " ", for when the text was not captured.
@@ -49,14 +51,14 @@ def lost_write(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     failed: dict[object, Sighting] = {}  # several attempts at one write are one finding
     for op in scene.of_kind(*WRITES):
         if not (op.failed or op.pending) or scene.history.lost_between(
-            op.ended, op.ended + _RETRY_WINDOW
+            op.ended, op.ended + RETRY_WINDOW
         ):
             continue
         if queued.is_queued(op):
             continue  # no hit will ever name it, so only a fruitless search can speak against it
         named: list[Mention | None] = [*(op.having(Role.WRITTEN) or op.having(Role.SUBJECT))]
         for written in named or [None]:
-            if not _made_good(op, written, inquiry):
+            if not _made_good(op, written, scene, inquiry):
                 failed[written.id if written else op.input] = _unwritten(op, written, inquiry)
     yield from failed.values()
     yield from _queued_in_vain(scene, inquiry)
@@ -102,20 +104,15 @@ def _queued_in_vain(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
             )
 
 
-def _made_good(op: Operation, written: Mention | None, inquiry: Inquiry) -> bool:
-    texts = filter(None, (op.input, written.fingerprint if written else None))
-    # A retry may run in the background, where there is no user.
-    proofs = (
-        inquiry.last_confirmed.get((user, text)) for text in texts for user in (op.user, None)
-    )
-    if any(proof is not None and proof.position > op.position for proof in proofs):
+def _made_good(op: Operation, written: Mention | None, scene: Scene, inquiry: Inquiry) -> bool:
+    text = written.fingerprint if written else None
+    if inquiry.register.confirmed_after(op, text, inquiry.corrections.holders(text or "")):
         return True
     if written is None:
         # With no text to go by, any later write of the turn may be the retry.
-        turn = inquiry.turns.get(op.turn or "")
-        later = [w for w in turn.of_kind(*WRITES) if w.position > op.position] if turn else []
+        later = [w for w in scene.of_kind(*WRITES) if w.position > op.position]
         return op.input is None and any(not w.failed and not w.pending for w in later)
-    memory = inquiry.history.memory(written.id)
+    memory = inquiry.history.hindsight(written.id)
     if op.pending and not op.failed:
         return not memory.state.pending or is_retired(memory.state.status)
     return any(
@@ -140,8 +137,7 @@ def _unwritten(op: Operation, written: Mention | None, inquiry: Inquiry) -> Sigh
             [clues.reported("it failed", op)],
             problem=None if written else repr((op.provider, op.error)),
         )
-    search = inquiry.last_search_by.get(op.user)
-    searched = search is not None and search.position > op.position
+    searched = inquiry.register.searched_after(op)
     return Sighting(
         f"{what} was accepted as pending, and "
         + ("no later search has returned it." if searched else "nothing has confirmed it yet."),
@@ -232,15 +228,10 @@ def _dropped_hedge(summary: object, sources: dict[str, object]) -> tuple[str, st
 def duplicate(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     for event in scene.events:
         memory, version = scene.history.memory(event.memory), event.version
-        if (
-            version is None
-            or version.operation is not event.operation
-            or not _may_be_a_copy(memory)
-        ):
+        if version is None or version.operation is not event.operation:
             continue
-        if version is not memory.state.version:
-            continue
-        for twin in inquiry.corrections.with_text(memory, version):
+        twins = inquiry.corrections.with_text(memory, version)
+        for twin in twins if version is memory.state.version and _may_be_a_copy(memory) else ():
             if _is_earlier_copy(twin, memory, inquiry):
                 yield Sighting(
                     f"{memory.named()} is stored twice, as {twin.id} and as {memory.id}.",

@@ -39,6 +39,7 @@ def show(replay: Replay, visit: Visit) -> None:
     put(
         heading("Memory as of this turn", f"{since}: {shifts or 'no change on record'}."),
         tag("div.grid.three.knowledge", groups),
+        parts.folded(known.unread, "older memory", "older memories"),
     )
 
 

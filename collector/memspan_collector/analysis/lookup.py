@@ -1,0 +1,42 @@
+"""The searches that `why` and a memory's story make over a whole recording."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, Protocol
+
+from memspan_collector.model import TurnSummary
+
+
+class Appearance(NamedTuple):
+    """A turn that retrieved or loaded a memory."""
+
+    scene: str
+    user: str | None
+    ended: int
+    retrieved: bool
+    loaded: bool | None
+    version: int | None
+    """The number of the version that it had."""
+    judged_bad_at: int | None
+
+
+class Lookup(Protocol):
+    """`until` leaves out the turns that ended later; None leaves out none."""
+
+    def appearances(self, id_: str, until: int | None) -> list[Appearance]: ...
+
+    def turns_that_loaded(self, ids: Collection[str], until: int | None) -> list[TurnSummary]:
+        """Oldest first."""
+
+    def memories_like(self, beginnings: Sequence[str], user: str | None) -> list[str]:
+        """A few of the user's own, and of all: those with the most such words, and the newest."""
+
+    def turns_like(
+        self, beginnings: Sequence[str], user: str | None, until: int
+    ) -> list[TurnSummary]:
+        """A few of the user's turns, chosen in the same way. The newest come first."""
+
+    def totals(self) -> Counter[str]:
+        """Of `counts`, over every scene and memory."""

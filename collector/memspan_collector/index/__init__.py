@@ -1,0 +1,1 @@
+"""What is worked out from a store, kept up to date in a local file that can be thrown away."""

@@ -1,0 +1,174 @@
+"""The index's SQLite file. It has no migrations: one made by other code is emptied and refilled."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import shutil
+import sqlite3
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from memspan_collector.errors import MemspanError
+from memspan_collector.store.database import statements, use_wal
+
+Row = tuple[Any, ...]
+
+# A writer holds the lock for about a second at a time, but may take it again at once.
+_PATIENCE = 600.0
+_CACHE_KIB = 64 * 1024
+_VALUES_PER_QUERY = 900
+_PACKAGE = Path(__file__).parent.parent
+
+
+@functools.lru_cache(maxsize=50_000)
+def hashed(name: str) -> int:
+    digest = hashlib.blake2b(name.encode("utf-8", "replace"), digest_size=8).digest()
+    return int.from_bytes(digest, "big", signed=True)
+
+
+@functools.cache
+def _maker() -> str:
+    """Changes with any code that decides what the index holds."""
+    folders = ("analysis", "index")
+    files = [path for name in folders for path in sorted((_PACKAGE / name).rglob("*.*"))]
+    digest = hashlib.sha256()
+    for path in (*files, _PACKAGE / "model.py", _PACKAGE / "prose.py"):
+        if path.suffix in (".py", ".sql"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class _Held:
+    """Closes a thread's connection when the thread or the database goes."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+        weakref.finalize(self, connection.close)
+
+
+class Database:
+    """Threads may share it. With no path, or one that cannot be written, it is temporary."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._local = threading.local()
+        if path is not None:
+            self.path = path
+            with contextlib.suppress(OSError, MemspanError):
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+                self._open_or_replace()
+                return
+        self._folder = tempfile.mkdtemp(prefix="memspan-index-")
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self.path = Path(self._folder, "index")
+
+    def rows(self, query: str, *values: object) -> list[Row]:
+        try:
+            return self._connection.execute(query, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from error
+
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.rows(query, *values)]
+
+    def value(self, query: str, *values: object) -> Any:
+        return next(iter(self.column(query, *values)), None)
+
+    def among(self, query: str, listed: Iterable[object], *values: object) -> list[Row]:
+        """Runs a query whose last parameter is `IN (...)`, for any number of values."""
+        found, remaining = [], iter(listed)
+        while part := list(islice(remaining, _VALUES_PER_QUERY)):
+            marks = "?" + ",?" * (len(part) - 1)
+            found += self.rows(query.replace("(...)", f"({marks})"), *values, *part)
+        return found
+
+    def gradually(self, query: str, *values: object) -> Iterator[Row]:
+        """For a reader that may want only the first few. It holds no cursor open."""
+        start, size = 0, 1
+        while True:
+            yield from (page := self.rows(f"{query} LIMIT ? OFFSET ?", *values, size, start))
+            if len(page) < size:
+                return
+            start, size = start + size, size * 16
+
+    def many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        try:
+            self._connection.executemany(statement, rows)
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from error
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        self.rows("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.rows("COMMIT")
+        finally:
+            self._connection.rollback()
+
+    def generation(self) -> int:
+        return int(self.value("SELECT generation FROM state"))
+
+    def follow(self, edition: str) -> None:
+        """Start afresh, unless this code filled it from this edition of the store."""
+        if self._follows(edition):
+            return
+        with self.writing():
+            if self._follows(edition):
+                return
+            # A virtual table comes before its own helpers, and takes them with it.
+            names = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rootpage > 0"
+            tables = [name for name in self.column(names) if not name.startswith("sqlite_")]
+            for table in tables:
+                self.rows(f'DROP TABLE IF EXISTS "{table}"')
+            for statement in statements((_PACKAGE / "index/schema.sql").read_text()):
+                self.rows(statement)
+            self.rows("INSERT INTO state VALUES (?, ?, NULL, random())", _maker(), edition)
+        if tables:
+            self.shrink()
+
+    def shrink(self) -> bool:
+        """Rid its files of what was dropped, which may have been erased. False if it cannot yet."""
+        self.rows("VACUUM")
+        return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _follows(self, edition: str) -> bool:
+        has_state = self.value("SELECT 1 FROM sqlite_master WHERE name = 'state'")
+        return bool(has_state) and self.rows("SELECT * FROM state")[0][:2] == (_maker(), edition)
+
+    def _open_or_replace(self) -> None:
+        try:
+            self.rows("SELECT count(*) FROM sqlite_master")
+        except MemspanError as error:
+            if isinstance(error.__cause__, sqlite3.OperationalError):
+                raise
+            self._local = threading.local()
+            os.truncate(self.path, 0)  # it is damaged
+            self.rows("SELECT count(*) FROM sqlite_master")
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        held: _Held | None = getattr(self._local, "held", None)
+        if held is None:
+            connection = sqlite3.connect(
+                self.path, _PATIENCE, isolation_level=None, check_same_thread=False
+            )
+            held = _Held(connection)
+            use_wal(connection, _PATIENCE)
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+            self._local.held = held
+        return held.connection
+
+    def _explained(self, error: sqlite3.DatabaseError) -> MemspanError:
+        return MemspanError(
+            f"Cannot use the index {self.path}: {error}. It holds nothing that the store does "
+            "not, so it is safe to delete, and is then built again."
+        )

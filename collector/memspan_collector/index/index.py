@@ -1,0 +1,176 @@
+"""One project's index: catching it up with the store, and reading it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from memspan_collector.analysis import findings
+from memspan_collector.analysis.counts import Count, Named
+from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.replay import Replay, replay
+from memspan_collector.analysis.rules.rule import Rule
+from memspan_collector.analysis.scene import Scene
+from memspan_collector.analysis.selection import Selection
+from memspan_collector.analysis.settings import Policy, Settings
+from memspan_collector.errors import MemspanError, NotFound
+from memspan_collector.index import checking, updating
+from memspan_collector.index.archive import IndexArchive
+from memspan_collector.index.database import Database, hashed
+from memspan_collector.index.finder import Finder
+from memspan_collector.index.ledger import Ledger
+from memspan_collector.index.scenes import Scenes
+from memspan_collector.model import IN_TURN, Health, Operation, Rejection, TextPair, TurnSummary
+from memspan_collector.progress import Progress
+from memspan_collector.storage import Storage
+
+_REJECTIONS_LISTED = 20
+_CHOICES_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    rules: Sequence[Rule]
+    settings: Settings
+    version: str
+    """Changes whenever the code of a rule that is not built in may have."""
+    lasting: bool
+    """Whether another process could have the same version."""
+
+
+class Index:
+    """Threads may share it."""
+
+    def __init__(self, storage: Storage, rulebook: Rulebook) -> None:
+        self._storage, self._rulebook = storage, rulebook
+        self._lock = threading.Lock()
+        self._databases: dict[bool, Database] = {}
+
+    def catch_up(self, progress: Progress) -> Reader:
+        has_data = self._storage.has_data
+        with self._storage.open(progress) as store:
+            with self._lock:
+                if has_data not in self._databases:
+                    # Looking at a project with no data must not leave files behind.
+                    self._databases[has_data] = Database(self._storage.index if has_data else None)
+            database = self._databases[has_data]
+            database.follow(store.edition() if has_data else "")
+            if has_data:
+                updating.catch_up(database, store, progress)
+            rejections, verdicts = store.rejections(_REJECTIONS_LISTED), store.verdicts()
+        return Reader(database, self._storage, self._rulebook, rejections, verdicts)
+
+    def wipe(self) -> None:
+        """Leave no byte of it. The next question builds it again."""
+        if self._storage.index.exists():
+            database = Database(self._storage.index)
+            database.follow("")
+            if not database.shrink():
+                raise MemspanError(
+                    f"Another program is in the middle of reading {database.path}, so its files "
+                    "still hold the old bytes. Close that program and run this command again."
+                )
+
+
+class Reader:
+    """The index, as last caught up by any reader. Threads may share it."""
+
+    def __init__(
+        self,
+        database: Database,
+        storage: Storage,
+        rulebook: Rulebook,
+        rejections: tuple[int, list[Rejection]],
+        verdicts: Mapping[TextPair, bool],
+    ) -> None:
+        self.database = database
+        self.scenes, self.finder = Scenes(database), Finder(database)
+        self.settings = rulebook.settings
+        self.revision = (database.generation(), rejections, len(verdicts))
+        self._storage, self._rulebook = storage, rulebook
+        self._rejections, self._verdicts = rejections, verdicts
+
+    def fetch(self, keys: Collection[str]) -> list[Operation]:
+        with self._storage.open_to_read() as store:
+            return store.scenes(keys)
+
+    def inquiry(self) -> Inquiry:
+        archive = IndexArchive(self.database, self.fetch)
+        return Inquiry((), self.settings, self._verdicts, archive)
+
+    def turn(self, turn: str) -> TurnSummary:
+        return self.scenes.turns([self.resolve("turn", turn)])[0]
+
+    def scene(self, turn: str) -> tuple[Scene, Inquiry]:
+        inquiry = self.inquiry()
+        for scene in inquiry.load([IN_TURN + self.resolve("turn", turn)]):
+            return scene, inquiry
+        raise NotFound(f"The turn {turn} has just been removed from the store.")
+
+    def replay(self, turn: str, policy: Policy) -> Replay:
+        scene, inquiry = self.scene(turn)
+        profile = checking.known_profile(self.database, self._digest(policy))
+        kept = Ledger(self.database, profile, self._rules(policy), self.settings).of_scene(
+            scene.key
+        )
+        if kept is None:
+            return replay(scene, inquiry, self._rulebook.rules, policy)
+        return Replay.showing(scene, kept)
+
+    def newest_scenes(self, selection: Selection) -> Iterator[tuple[Scene, Inquiry]]:
+        keys = self.scenes.newest_keys(selection, None)
+        for start in range(0, len(keys), updating.SCENES_PER_BATCH):
+            inquiry = self.inquiry()
+            scenes = inquiry.load(keys[start : start + updating.SCENES_PER_BATCH])
+            yield from ((scene, inquiry) for scene in scenes)
+
+    def resolve(self, what: Literal["turn", "memory"], prefix: str) -> str:
+        prefix = prefix.encode("utf-8", "replace").decode()
+        starting = self.scenes.ids_starting if what == "turn" else self.finder.memory_ids_starting
+        ids = starting(prefix, _CHOICES_LISTED + 1) if prefix else []
+        if len(ids) == 1 or ids[:1] == [prefix]:
+            return ids[0]
+        if not ids:
+            where = "`memspan turns` lists turns" if what == "turn" else "`memspan show` lists ids"
+            raise NotFound(
+                f"No {what} in {self._storage.folder} has an id starting with {prefix[:80]!r}; "
+                f"{where}."
+            )
+        listed = ", ".join(ids[:_CHOICES_LISTED]) + (", …" if len(ids) > _CHOICES_LISTED else "")
+        raise NotFound(f"{prefix!r} fits more than one {what}: {listed}. Give more of the id.")
+
+    def health(self) -> Health:
+        totals = self.finder.totals()
+        return Health(
+            spans=totals[Count.SPANS],
+            turns=totals[Count.TURNS],
+            services=sorted(Named.SERVICE.among(totals)),
+            lost_spans=int(self.database.value("SELECT total(lost) FROM runs WHERE lost > 0")),
+            trimmed_values=totals[Count.TRIMMED],
+            masked_secrets=totals[Count.MASKED],
+            gaps=Named.GAP.among(totals),
+            rejected=self._rejections[0],
+            rejections=self._rejections[1],
+        )
+
+    def checked(self, policy: Policy, selection: Selection, progress: Progress) -> Ledger:
+        """With the findings of the chosen scenes up to date."""
+        database, digest, rules = self.database, self._digest(policy), self._rules(policy)
+        profile = checking.profile_for(database, digest, self._rulebook.lasting)
+        work = checking.Checking(database, self.fetch, self.inquiry, rules, profile)
+        work.run(selection, progress)
+        if checking.known_profile(database, digest) != profile:
+            raise MemspanError("Data was erased or pruned during the check. Run it again.")
+        return Ledger(database, profile, rules, self.settings)
+
+    def _rules(self, policy: Policy) -> list[Rule]:
+        return findings.active(self._rulebook.rules, policy)
+
+    def _digest(self, policy: Policy) -> int:
+        settings = self.settings
+        tuning = (settings.thresholds, settings.status_words, settings.suppressions)
+        zone = (time.tzname, time.timezone)  # evidence gives local times
+        return hashed(repr((policy, self._rulebook.version, tuning, self._verdicts, zone)))

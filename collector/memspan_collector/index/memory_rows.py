@@ -1,0 +1,176 @@
+"""Writes the memories that a batch of scenes has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import orjson
+
+from memspan_collector.analysis import counts, labels, search
+from memspan_collector.analysis.archive import Past
+from memspan_collector.analysis.history import History
+from memspan_collector.analysis.memory import Change, Memory
+from memspan_collector.analysis.reads import subject
+from memspan_collector.analysis.roots import OUTSIDE_ORIGINS
+from memspan_collector.analysis.selection import audience_of
+from memspan_collector.index import packing
+from memspan_collector.index.database import Database, hashed
+from memspan_collector.index.news import News
+from memspan_collector.index.shapes import Shapes
+from memspan_collector.model import Operation, Relation
+
+_ANY = frozenset(Relation)
+_DESCRIBE = """
+    INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0)
+    ON CONFLICT (memory) DO UPDATE
+    SET (shelf, audience, for_everyone, stored, status, expires_at, named, changed, shape)
+        = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+"""
+_KNOWN = """
+    SELECT id, n, outlook, shelf, shape, named FROM memories JOIN tallies ON memory = n
+    WHERE id IN (...)
+"""
+
+
+class _Known(NamedTuple):
+    n: int
+    outlook: int
+    shelf: int
+    shape: int
+    named: int
+
+
+class MemoryRows:
+    """Lives for one transaction. `pasts` are the memories as the index had them."""
+
+    def __init__(
+        self, database: Database, history: History, pasts: Mapping[str, Past], news: News
+    ) -> None:
+        self._database, self._history, self._pasts, self._news = database, history, pasts, news
+        self._shapes = Shapes(database, "memories")
+        self.numbers: dict[str, int] = {}
+        self.changed_since: dict[int, int] = {}
+        """Memories that were known before, each with the earliest time at which it differs."""
+
+    def write(self, ids: Collection[str]) -> None:
+        known = {id_: _Known(*rest) for id_, *rest in self._database.among(_KNOWN, ids)}
+        self.numbers = {id_: row.n for id_, row in known.items()}
+        changed = []
+        for memory in sorted(self._history.fetch(ids), key=lambda memory: memory.first_named):
+            past = self._past(memory)
+            if past != (old := self._pasts.get(memory.id, Past([], []))):
+                changed.append((memory, past, _first_difference(old, past)))
+        old_numbers = [known[memory.id].n for memory, *_ in changed if memory.id in known]
+        self._clear(old_numbers)
+        for memory, past, since in changed:
+            self._write(memory, past, since, known.get(memory.id))
+        self._describe([memory for memory, *_ in changed if memory.operations])
+        self._shapes.save()
+
+    def _past(self, memory: Memory) -> Past:
+        edges = self._history.edges_into(memory.id, [Relation.RESTATED])
+        edges.sort(key=lambda edge: edge.position)
+        return Past(memory.operations, [(edge.source, edge.operation.span) for edge in edges])
+
+    def _clear(self, numbers: list[int]) -> None:
+        among = self._database.among
+        for (label,) in among("SELECT label FROM labels WHERE memory IN (...)", numbers):
+            self._news.add(label)
+        among("DELETE FROM labels WHERE memory IN (...)", numbers)
+        among("DELETE FROM links WHERE target IN (...)", numbers)
+        among("DELETE FROM memory_words WHERE rowid IN (...)", numbers)
+
+    def _write(self, memory: Memory, past: Past, since: int, old: _Known | None) -> None:
+        run, outlook = self._database.rows, _outlook(memory)
+        text = orjson.dumps([[op.span for op in past.operations], past.restated]).decode()
+        if old is None:
+            run("INSERT INTO memories VALUES (NULL, ?, ?, ?)", memory.id, text, outlook)
+            self.numbers[memory.id] = self._database.value("SELECT last_insert_rowid()")
+        else:
+            since = since if outlook == old.outlook else min(since, old.named)
+            self.changed_since[old.n] = since
+            self._shapes.remove(old.shape)
+            self._news.add(old.shelf, since)
+            run("UPDATE memories SET past = ?, outlook = ? WHERE n = ?", text, outlook, old.n)
+            if not memory.operations:
+                run("DELETE FROM memories WHERE n = ?", old.n)
+                run("DELETE FROM tallies WHERE memory = ?", old.n)
+        if self._news.is_wanted:
+            self._announce(memory, past, since)
+
+    def _announce(self, memory: Memory, past: Past, since: int) -> None:
+        """A link that comes or goes is news of its source too."""
+        old = self._pasts.get(memory.id, Past([], []))
+        differing = _differing(old, past)
+        linked = {
+            link.source for op in differing for link in op.links() if link.target == memory.id
+        }
+        linked |= {source for source, _ in set(old.restated) ^ set(past.restated)}
+        for each in (memory, *self._history.fetch(linked)):
+            place = labels.shelf(each)
+            texts = (labels.of_text(place, version) for version in each.versions)
+            for name in (place, subject("memory", each.id), *texts):
+                self._news.add(hashed(name), since)
+
+    def _describe(self, memories: list[Memory]) -> None:
+        numbered = [(self.numbers[memory.id], memory) for memory in memories]
+        many, own = self._database.many, self._history.own_scenes
+        shaping = {op.span: op for m in memories for op in m.operations if op.scene in own}
+        many(
+            "INSERT OR REPLACE INTO shaping VALUES (?, ?)",
+            ((bytes.fromhex(span), packing.pack(op)) for span, op in shaping.items()),
+        )
+        many(_DESCRIBE, [(n, *self._tally(memory)) for n, memory in numbered])
+        many(
+            "INSERT OR IGNORE INTO labels VALUES (?, ?, ?)",
+            ((n, hashed(label), time) for n, m in numbered for label, time in labels.every(m)),
+        )
+        many(
+            "INSERT OR IGNORE INTO links VALUES (?, ?, ?)",
+            (
+                (n, hashed(edge.source), edge.relation.value)
+                for n, memory in numbered
+                for edge in self._history.edges_into(memory.id, _ANY)
+            ),
+        )
+        many(
+            "INSERT INTO memory_words (rowid, words) VALUES (?, ?)",
+            ((n, search.tokens(v.content for v in m.versions)) for n, m in numbered),
+        )
+
+    def _tally(self, memory: Memory) -> tuple[object, ...]:
+        state, events = memory.state, memory.events
+        return (
+            hashed(labels.shelf(memory)),
+            hashed(audience_of(state.owner or next(iter(memory.writers), None), None)),
+            state.is_for_everyone,
+            any(event.change is not Change.FAILED for event in events),
+            None if state.status is None else str(state.status),
+            state.expires_at,
+            memory.operations[0].ended,
+            events[-1].operation.ended if events else 0,
+            self._shapes.add(counts.of_memory(memory)),
+        )
+
+
+def _outlook(memory: Memory) -> int:
+    """What a rule sees of a memory as it is now, even in a scene from before it became so."""
+    first = memory.first_with_text
+    is_outside = memory.state.origin in OUTSIDE_ORIGINS
+    seen = (labels.shelf(memory), is_outside, memory.texts_filled_in, first and first.fingerprint)
+    return hashed(repr(seen))
+
+
+def _differing(old: Past, new: Past) -> list[Operation]:
+    before, after = ({op.span: op for op in past.operations} for past in (old, new))
+    inferred = {span for _, span in set(old.restated) ^ set(new.restated)}
+    return [
+        op
+        for span, op in (*before.items(), *after.items())
+        if span in inferred or before.get(span) != after.get(span)
+    ]
+
+
+def _first_difference(old: Past, new: Past) -> int:
+    return min((op.ended for op in _differing(old, new)), default=0)

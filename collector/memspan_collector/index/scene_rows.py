@@ -1,0 +1,126 @@
+"""Writes a batch of scenes, in place of whatever the index had of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+
+from memspan_collector.analysis import counts, register, search
+from memspan_collector.analysis.reads import subject
+from memspan_collector.analysis.scene import Scene
+from memspan_collector.analysis.selection import audience_of, conversation_of
+from memspan_collector.index.database import Database, Row, hashed
+from memspan_collector.index.news import News
+from memspan_collector.index.shapes import Shapes
+
+# The bits of `uses.how`. With none, the scene only names the memory.
+RETRIEVED, LOADED, UNDECIDED = 1, 2, 4
+_BY_ANSWER = {True: LOADED, False: 0, None: UNDECIDED}
+_COUNT_USES = f"""
+    UPDATE tallies SET retrieved = retrieved + ?3 * (?2 & {RETRIEVED} > 0),
+        loaded = loaded + ?3 * (?2 & {LOADED} > 0),
+        undecided = undecided + ?3 * (?2 & {UNDECIDED} > 0)
+    WHERE memory = ?1
+"""
+BACKGROUND = hashed("background")
+
+
+def audience(scene: Scene) -> int:
+    turn = scene.turn
+    return BACKGROUND if turn is None else hashed(audience_of(turn.user, turn.session))
+
+
+class SceneRows:
+    """Lives for one transaction. Making one takes the scenes out, and `write` puts them back."""
+
+    def __init__(self, database: Database, keys: Collection[str], news: News) -> None:
+        self._database, self._news = database, news
+        self._shapes = Shapes(database, "scenes")
+        self._uses: Counter[tuple[int, int]] = Counter()
+        old = database.among("SELECT key, n, shape FROM scenes WHERE key IN (...)", keys)
+        self._numbers: dict[str, int] = {key: n for key, n, _ in old}
+        self.named_before: set[str] = set()
+        for key, _, shape in old:
+            self._shapes.remove(shape)
+            news.add(hashed(subject("scene", key)))
+        self._take_out(self._numbers.values())
+
+    def write(self, scenes: Mapping[str, Scene], memories: Mapping[str, int]) -> None:
+        """`memories` gives the number of each that they name."""
+        database = self._database
+        gone = [n for key, n in self._numbers.items() if key not in scenes]
+        for table in ("findings", "suspects"):
+            database.among(f"DELETE FROM {table} WHERE scene IN (...)", gone)
+        last = database.value("SELECT seq FROM sqlite_sequence WHERE name = 'scenes'") or 0
+        fresh = (key for key in scenes if key not in self._numbers)
+        self._numbers.update({key: n for n, key in enumerate(fresh, last + 1)})
+        numbered = [(self._numbers[key], scene) for key, scene in scenes.items()]
+        rows = [(n, *self._scene(scene)) for n, scene in numbered]
+        database.many("INSERT INTO scenes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        turns = [(n, *_turn(scene)) for n, scene in numbered if scene.turn]
+        database.many("INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?)", turns)
+        database.many(
+            "INSERT INTO turn_words (rowid, words) VALUES (?, ?)",
+            sorted((turn[0], search.tokens(turn[2:4])) for turn in turns),
+        )
+        notes = [(n, hashed(t), time) for n, s in numbered for t, time in register.notes(s)]
+        database.many("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", notes)
+        uses = [use for n, scene in numbered for use in _uses(n, scene, memories)]
+        database.many("INSERT INTO uses VALUES (?, ?, ?, ?)", uses)
+        self._uses.update([use[1:3] for use in uses if use[2]])
+        database.many(_COUNT_USES, sorted((*use, n) for use, n in self._uses.items() if n))
+        self._shapes.save()
+        if self._news.is_wanted:
+            for _, topic, time in notes:
+                self._news.add(topic, time)
+            for name in {name for scene in scenes.values() for name in register.news(scene)}:
+                self._news.add(hashed(name))
+
+    def _take_out(self, numbers: Collection[int]) -> None:
+        among = self._database.among
+        query = "SELECT id, memory, how FROM uses JOIN memories ON n = memory WHERE scene IN (...)"
+        for id_, memory, how in among(query, numbers):
+            self.named_before.add(id_)
+            self._uses[memory, how] -= 1
+        for topic, time in among("SELECT topic, time FROM notes WHERE scene IN (...)", numbers):
+            self._news.add(topic, time)
+        said = among("SELECT scene, input, output FROM turns WHERE scene IN (...)", numbers)
+        self._database.many(
+            "INSERT INTO turn_words (turn_words, rowid, words) VALUES ('delete', ?, ?)",
+            ((n, search.tokens(texts)) for n, *texts in said),
+        )
+        for table in ("uses", "notes", "turns"):
+            among(f"DELETE FROM {table} WHERE scene IN (...)", numbers)
+        among("DELETE FROM scenes WHERE n IN (...)", numbers)
+
+    def _scene(self, scene: Scene) -> Row:
+        complaint = scene.feedback if scene.judged_bad else None
+        return (
+            scene.key,
+            scene.turn and conversation_of(scene.turn),
+            scene.user,
+            audience(scene),
+            *(scene.started, scene.last.ended, scene.ended),
+            complaint and complaint.ended,
+            self._shapes.add(counts.of_scene(scene)),
+        )
+
+
+def _turn(scene: Scene) -> Row:
+    turn, feedback = scene.turn, scene.feedback
+    assert turn is not None
+    complaint = feedback.reason if feedback and scene.judged_bad else None
+    return turn.session, turn.input, turn.output, turn.inferred, scene.error, complaint
+
+
+def _uses(n: int, scene: Scene, memories: Mapping[str, int]) -> Iterator[Row]:
+    named = {mention.id for op in scene.operations for mention in op.mentions}
+    named.update(link.source for op in scene.operations if op.mentions for link in op.links())
+    if scene.turn is not None:
+        versions = {fact.id: fact.version and fact.version.number for fact in scene.loaded}
+        for use in scene.uses:
+            named.discard(use.id)
+            how = _BY_ANSWER[use.loaded] | bool(use.retrieved) * RETRIEVED
+            yield n, memories[use.id], how, versions.get(use.id)
+    for id_ in named:
+        yield n, memories[id_], 0, None

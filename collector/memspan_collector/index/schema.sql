@@ -1,0 +1,172 @@
+-- `n` is a row's number. A `label`, `topic`, `subject`, `shelf` or `audience` is a name's hash.
+
+CREATE TABLE state (
+    maker TEXT NOT NULL,  -- a digest of the code that filled these tables
+    edition TEXT NOT NULL,
+    cursor TEXT,
+    generation INTEGER NOT NULL  -- drawn anew with every change to a scene
+);
+
+-- Scenes that have changed in the store, and are still to be taken in.
+CREATE TABLE pending (key TEXT PRIMARY KEY, ended INTEGER NOT NULL) WITHOUT ROWID;
+CREATE INDEX pending_by_time ON pending (ended);
+
+-- Most scenes and memories add the same to the totals as many others, so each sum is kept once.
+CREATE TABLE shapes (
+    n INTEGER PRIMARY KEY,
+    counts TEXT NOT NULL UNIQUE,
+    scenes INTEGER NOT NULL,
+    memories INTEGER NOT NULL
+);
+
+CREATE TABLE scenes (
+    n INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT NOT NULL UNIQUE,
+    conversation TEXT,  -- null outside a turn
+    user TEXT,
+    audience INTEGER NOT NULL,
+    started INTEGER NOT NULL,
+    finished INTEGER NOT NULL,
+    ended INTEGER NOT NULL,  -- feedback included
+    judged_bad_at INTEGER,
+    shape INTEGER NOT NULL
+);
+CREATE INDEX scenes_by_time ON scenes (started);
+CREATE INDEX scenes_by_conversation ON scenes (conversation, started);
+CREATE INDEX scenes_by_audience ON scenes (audience, ended);
+
+CREATE TABLE turns (
+    scene INTEGER PRIMARY KEY,
+    session TEXT,
+    input TEXT,
+    output TEXT,
+    inferred TEXT,
+    error TEXT,
+    complaint TEXT
+);
+CREATE VIRTUAL TABLE turn_words USING fts5 (
+    words, content = '', tokenize = 'ascii', detail = none, columnsize = 0
+);
+
+CREATE TABLE notes (
+    scene INTEGER NOT NULL,
+    topic INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    PRIMARY KEY (scene, topic, time)
+) WITHOUT ROWID;
+CREATE INDEX notes_by_topic ON notes (topic, time);
+
+-- Every memory that a scene names. `how` has the bits that `scene_rows.py` names.
+CREATE TABLE uses (
+    scene INTEGER NOT NULL,
+    memory INTEGER NOT NULL,
+    how INTEGER NOT NULL,
+    version INTEGER,
+    PRIMARY KEY (scene, memory)
+) WITHOUT ROWID;
+CREATE INDEX uses_by_memory ON uses (memory, scene, how, version);
+
+CREATE TABLE memories (
+    n INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    past TEXT NOT NULL,  -- the spans that shaped it, and what it was inferred to restate
+    outlook INTEGER NOT NULL  -- a digest of what earlier scenes see of its later life
+);
+
+-- Copies of the operations that shaped a memory, so that rebuilding one asks nothing of the store.
+CREATE TABLE shaping (span BLOB NOT NULL UNIQUE, operation BLOB NOT NULL);
+
+CREATE TABLE tallies (
+    memory INTEGER PRIMARY KEY,
+    shelf INTEGER NOT NULL,
+    audience INTEGER NOT NULL,  -- its owner, or else its first writer, taken as a user
+    for_everyone INTEGER NOT NULL,
+    stored INTEGER NOT NULL,  -- not a mere name in a link, nor a write that only ever failed
+    status TEXT,
+    expires_at INTEGER,
+    named INTEGER NOT NULL,
+    changed INTEGER NOT NULL,
+    shape INTEGER NOT NULL,
+    retrieved INTEGER NOT NULL DEFAULT 0,
+    loaded INTEGER NOT NULL DEFAULT 0,
+    undecided INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX tallies_by_audience ON tallies (audience);
+CREATE INDEX tallies_for_everyone ON tallies (memory) WHERE for_everyone;
+CREATE VIRTUAL TABLE memory_words USING fts5 (
+    words, tokenize = 'ascii', detail = none, columnsize = 0
+);
+
+CREATE TABLE labels (
+    memory INTEGER NOT NULL,
+    label INTEGER NOT NULL,
+    written_at INTEGER NOT NULL,
+    PRIMARY KEY (memory, label, written_at)
+) WITHOUT ROWID;
+CREATE INDEX labels_by_label ON labels (label);
+
+CREATE TABLE links (
+    target INTEGER NOT NULL,
+    source INTEGER NOT NULL,  -- a hash of its id
+    relation TEXT NOT NULL,
+    PRIMARY KEY (target, source, relation)
+) WITHOUT ROWID;
+CREATE INDEX links_by_source ON links (source);
+
+-- Each unbroken run of one process's sequence numbers, with the gap before it.
+CREATE TABLE runs (
+    process TEXT NOT NULL,
+    first INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    span TEXT NOT NULL,  -- the first one, with its scene and its end
+    scene TEXT NOT NULL,
+    began INTEGER NOT NULL,
+    ended INTEGER NOT NULL,
+    lost INTEGER NOT NULL,
+    lost_since INTEGER NOT NULL,
+    PRIMARY KEY (process, first)
+) WITHOUT ROWID;
+CREATE INDEX runs_after_gaps ON runs (lost) WHERE lost > 0;
+
+-- Findings are kept for each profile: one policy, with its rules, settings and verdicts.
+
+CREATE TABLE profiles (
+    n INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest INTEGER NOT NULL UNIQUE,
+    lasting INTEGER NOT NULL
+);
+
+CREATE TABLE unchecked (
+    profile INTEGER NOT NULL,
+    scene INTEGER NOT NULL,
+    PRIMARY KEY (profile, scene)
+) WITHOUT ROWID;
+
+CREATE TABLE reads (
+    subject INTEGER NOT NULL,
+    audience INTEGER NOT NULL,
+    since INTEGER NOT NULL,
+    until INTEGER NOT NULL,
+    hindsight INTEGER NOT NULL,
+    PRIMARY KEY (subject, audience, since, until, hindsight)
+) WITHOUT ROWID;
+
+CREATE TABLE findings (
+    profile INTEGER NOT NULL,
+    scene INTEGER NOT NULL,
+    rank BLOB NOT NULL,  -- sorts worst first; its first byte is the severity
+    problem TEXT NOT NULL,
+    hidden_by INTEGER,
+    memories TEXT NOT NULL,  -- the hash of each id, between spaces
+    finding BLOB NOT NULL
+);
+CREATE INDEX findings_by_scene ON findings (scene, profile);
+CREATE INDEX findings_by_problem ON findings (profile, hidden_by, problem, rank, scene);
+
+CREATE TABLE suspects (
+    scene INTEGER NOT NULL,
+    profile INTEGER NOT NULL,
+    rank BLOB NOT NULL,
+    PRIMARY KEY (scene, profile)
+) WITHOUT ROWID;
+CREATE INDEX suspects_by_rank ON suspects (profile, rank);

@@ -1,0 +1,87 @@
+"""Brings the index up to date with the store, a batch of whole scenes at a time.
+
+Scenes may arrive in any order. One that changes a memory's past puts the later scenes that name
+that memory back in the queue, since a hit that was no news may now be news.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from memspan_collector.analysis.archive import Past
+from memspan_collector.analysis.history import RETRY_WINDOW
+from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.reads import GAPS
+from memspan_collector.analysis.settings import Settings
+from memspan_collector.index import runs
+from memspan_collector.index.archive import IndexArchive
+from memspan_collector.index.database import Database, hashed
+from memspan_collector.index.memory_rows import MemoryRows
+from memspan_collector.index.news import News
+from memspan_collector.index.scene_rows import SceneRows
+from memspan_collector.progress import Progress
+from memspan_collector.store.interface import Store
+
+SCENES_PER_BATCH = 2_000
+_LATER_SCENES = """
+    SELECT key, ended FROM uses JOIN scenes ON n = scene WHERE memory = ? AND ended >= ?
+"""
+
+
+class _Remembering(IndexArchive):
+    def __init__(self, database: Database, store: Store) -> None:
+        super().__init__(database, store.scenes)
+        self.given: dict[str, Past] = {}
+
+    def pasts(self, ids: Collection[str]) -> Mapping[str, Past]:
+        self.given.update(found := super().pasts(ids))
+        return found
+
+
+def catch_up(database: Database, store: Store, progress: Progress) -> None:
+    database.follow(store.edition())
+    while _queue_changes(database, store):
+        pass
+    if not database.value("SELECT 1 FROM pending LIMIT 1"):
+        return
+    pruned, done = runs.PrunedNumbers(store.pruned()), 0
+    while waiting := database.value("SELECT count(*) FROM pending"):
+        progress("Indexing", done, done + waiting)
+        with database.writing():
+            oldest = "SELECT key FROM pending ORDER BY ended LIMIT ?"
+            keys = database.column(oldest, SCENES_PER_BATCH)
+            _take_in(keys, database, store, pruned)
+        done += len(keys)
+    progress("Indexing", done, done)
+
+
+def _queue_changes(database: Database, store: Store) -> bool:
+    """True if there may be more."""
+    cursor = database.value("SELECT cursor FROM state")
+    changes = store.changes(cursor)
+    if changes.cursor == cursor:
+        return False
+    with database.writing():
+        if database.value("SELECT cursor FROM state") == cursor:  # else another reader has
+            database.many("INSERT OR REPLACE INTO pending VALUES (?, ?)", changes.scenes.items())
+            database.rows("UPDATE state SET cursor = ?", changes.cursor)
+    return True
+
+
+def _take_in(keys: list[str], database: Database, store: Store, pruned: runs.PrunedNumbers) -> None:
+    database.among("DELETE FROM pending WHERE key IN (...)", keys)
+    news, archive = News(database), _Remembering(database, store)
+    scenes = SceneRows(database, keys, news)
+    # Settings bear on how the index is read, and not on what it holds.
+    inquiry = Inquiry(store.scenes(keys), Settings(), archive=archive, replacing=keys)
+    history = inquiry.history
+    memories = MemoryRows(database, history, archive.given, news)
+    memories.write(history.own_memories | scenes.named_before)
+    for memory, since in memories.changed_since.items():
+        database.rows(f"INSERT OR IGNORE INTO pending {_LATER_SCENES}", memory, since)
+    scenes.write(inquiry.scenes, memories.numbers)
+    gaps = runs.add(database, history.operations, pruned)
+    for run in gaps:
+        news.add(hashed(GAPS), min(run.lost_since, run.began) - RETRY_WINDOW)
+    news.spread([*keys, *(run.scene for run in gaps)])
+    database.rows("UPDATE state SET generation = random()")
