@@ -8,10 +8,16 @@ from pathlib import Path
 
 import collecting
 from frame import Benchmark
-from sdk import switched_off
+from sdk import footprint, leaving, matching, search, startup, switched_off
 
 BENCHMARKS: dict[str, Benchmark] = {
+    "search": search.rows,
+    "peers": search.peer_rows,
     "off": switched_off.rows,
+    "matching": matching.rows,
+    "startup": startup.rows,
+    "footprint": footprint.rows,
+    "exit": leaving.rows,
     "collector": collecting.rows,
 }
 

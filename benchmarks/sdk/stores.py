@@ -1,10 +1,7 @@
 """A memory provider that does no work, so that all the time measured is the recording's."""
 
-from typing import Any
-
 import memspan
-
-Hit = dict[str, Any]
+from sdk.texts import Hit
 
 MAPPING = {
     "search": memspan.Verb(

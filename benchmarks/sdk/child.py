@@ -1,0 +1,24 @@
+"""Runs a part of a benchmark in a fresh process, in a folder that is then thrown away."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+BENCHMARKS = Path(__file__).resolve().parent.parent
+
+
+def output(*arguments: str, python: str | Path = sys.executable) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"PYTHONPATH": str(BENCHMARKS), "MEM0_DIR": folder}
+        done = subprocess.run(
+            [python, *arguments],
+            cwd=folder,
+            env=os.environ | settings,
+            text=True,
+            capture_output=True,
+        )
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(arguments)} failed:\n{done.stderr}")
+    return done.stdout

@@ -1,0 +1,1 @@
+"""Other tracers, each run in an environment of its own, where memspan is not installed."""

@@ -1,0 +1,35 @@
+"""A mapping or the mem0 adapter, with default settings, against the stock span."""
+
+import sys
+from itertools import count
+
+import memspan
+from sdk import contest
+from sdk.idle_mem0 import idle_search
+from sdk.stores import MAPPING, Store
+from sdk.texts import Hit, Texts
+
+_SESSIONS = 20
+_turns = count()
+
+
+def _turn() -> memspan.Turn:
+    return memspan.turn("What did I say?", session=f"s{next(_turns) % _SESSIONS}", user="u1")
+
+
+def mapped_search() -> contest.Search:
+    store = memspan.wrap(Store(), MAPPING)
+
+    def search(query: str, hits: list[Hit]) -> object:
+        store.hits = hits
+        return store.search(query, user_id="u1")
+
+    return search
+
+
+if __name__ == "__main__":
+    ways = {"mapping": (mapped_search, Texts.hits), "mem0": (idle_search, Texts.mem0_hits)}
+    make_search, make_hits = ways[sys.argv[2]]
+    search = make_search()
+    memspan.init()
+    contest.report(search, make_hits, memspan.flush, _turn)
