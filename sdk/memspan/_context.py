@@ -70,10 +70,10 @@ def current() -> Turn | None:
 
 def _current() -> Activation | None:
     entered = _entered.get()
+    if not _in_generators and (not entered or entered[-1].frame_id is None):
+        return entered[-1] if entered else None
     # A closed one still counts: a task that a turn started stays its task after the turn ends.
     plain = next((a for a in reversed(entered) if a.frame_id is None), None)
-    if not _in_generators and (not entered or entered[-1] is plain):
-        return plain
     generator = _generator_on_stack()
     if generator is None:
         # In a task or thread that one of these generators may have started.

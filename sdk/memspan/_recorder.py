@@ -1,45 +1,21 @@
-"""Turns finished attributes into numbered OpenTelemetry spans on a private tracer provider."""
+"""Numbers finished operations, and writes each as a span."""
 
 import os
 import random
 import threading
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import Span, TracerProvider
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from memspan import _lines, datadir, shed
 from memspan import conventions as names
+from memspan import datadir, shed
 from memspan._guard import logger
+from memspan._lines import Encoder
 from memspan._segments import Cap, Segments
+from memspan._span import Attributes, Span
 from memspan.export._exporter import Exporter, Options
-
-
-class OpenSpan(NamedTuple):
-    span: trace.Span
-    twin: trace.Span | None
-    """Its copy on the host's tracer provider."""
-
-
-class _PrivateIds(IdGenerator):
-    """The stock generator draws from `random`, which would shift a host's seeded sequence."""
-
-    def __init__(self) -> None:
-        self.reseed()
-
-    def reseed(self) -> None:
-        self._random = random.Random()
-
-    def generate_span_id(self) -> int:
-        return self._random.getrandbits(64) or 1
-
-    def generate_trace_id(self) -> int:
-        return self._random.getrandbits(128) or 1
 
 
 class Recorder:
@@ -55,14 +31,8 @@ class Recorder:
         self.capture_content = capture_content
         spool = folder / datadir.SPOOL
         self._spool = Segments(spool, Cap(spool, max_spool_bytes, shed.Cause.SPOOL_FULL))
-        self._ids = _PrivateIds()
-        provider = TracerProvider(
-            sampler=ALWAYS_ON,
-            resource=Resource.create({names.SERVICE: service} if service else {}),
-            id_generator=self._ids,
-            shutdown_on_exit=False,
-        )
-        self._tracer = provider.get_tracer("memspan")
+        resource = Resource.create({names.SERVICE: service} if service else {})
+        self._encode = Encoder(resource.attributes).encode
         self._last_end = 0
         self._number_afresh()
         self._exporter = Exporter(folder, export)
@@ -70,10 +40,8 @@ class Recorder:
     def begin_process(self) -> None:
         """A forked child needs its own file, ids and numbers, and a lock that nobody holds.
 
-        This runs in a fork handler, where other libraries' locks may still be held: building a
-        new tracer provider there deadlocks.
+        This runs in a fork handler, where other libraries' locks may still be held.
         """
-        self._ids.reseed()
         self._spool.start_afresh()
         self._number_afresh()
         if self._exporter.delivery is not None:
@@ -82,6 +50,8 @@ class Recorder:
     def _number_afresh(self) -> None:
         self.process = os.urandom(8).hex()
         self._sequence = 0
+        # Drawing from the `random` module would shift a host's seeded sequence.
+        self._random_bytes = random.Random().randbytes
         # Re-entrant, because a signal handler or finaliser may record in the middle of a write.
         self._lock = threading.RLock()
 
@@ -89,36 +59,39 @@ class Recorder:
         """Later than every finished span, so that times give the order even if the clock slips."""
         return max(time.time_ns(), self._last_end + 1)
 
-    def start(self, name: str, parent: OpenSpan | None, started: int | None) -> OpenSpan:
+    @staticmethod
+    def host_span() -> trace.Span:
+        return trace.get_current_span()
+
+    def start(self, name: str, parent: Span | None, started: int | None) -> Span:
         """Open a span under `parent`, or else under the host's current span."""
         started = started or self.now()
-        context = None if parent is None else trace.set_span_in_context(parent.span)
-        return OpenSpan(
-            self._tracer.start_span(name, context, start_time=started),
-            self._exporter.start_twin(name, None if parent is None else parent.twin, started),
-        )
+        parent_id: str | None = None
+        if parent is not None:
+            trace_id, parent_id = parent.trace_id, parent.span_id
+        elif (host := self.host_span().get_span_context()).is_valid:
+            trace_id, parent_id = f"{host.trace_id:032x}", f"{host.span_id:016x}"
+        else:
+            trace_id = self._random_bytes(16).hex()
+        twin = self._exporter.start_twin(name, None if parent is None else parent.twin, started)
+        return Span(name, trace_id, self._random_bytes(8).hex(), parent_id, started, twin)
 
-    def finish(self, opened: OpenSpan, attributes: dict[str, Any]) -> None:
-        span, twin = opened
-        assert isinstance(span, Span)
-        # They are never set on the span, where the host's OTEL_* limits would cut JSON in half.
+    def finish(self, span: Span, attributes: Attributes) -> None:
         attributes[names.SCHEMA] = names.SCHEMA_VERSION
         attributes[names.PROCESS] = self.process
-        if names.ERROR_TYPE in attributes:
-            span.set_status(trace.StatusCode.ERROR)
         # Outside the lock, like the twin's end: both run the host's code.
-        outgoing = self._exporter.outgoing(attributes)
+        outgoing, delivery = self._exporter.outgoing(attributes), self._exporter.delivery
         with self._lock:
             self._sequence += 1
             attributes[names.SEQUENCE] = self._sequence
-            self._last_end = ended = self.now()
-            span.end(ended)
-            self._spool.append(lambda: _lines.encode(span, attributes))
+            self._last_end = span.ended = self.now()
+            self._spool.append(lambda: self._encode(span, attributes))
             if outgoing is not None:
                 outgoing[names.SEQUENCE] = attributes[names.SEQUENCE]
-                self._exporter.queue(span, outgoing)
-        if twin is not None and outgoing is not None:
-            self._exporter.end_twin(twin, span, outgoing)
+                if delivery is not None:
+                    delivery.add(lambda: self._encode(span, outgoing))
+        if span.twin is not None and outgoing is not None:
+            self._exporter.end_twin(span.twin, span, outgoing)
 
     def flush(self, timeout: float) -> bool:
         delivery = self._exporter.delivery

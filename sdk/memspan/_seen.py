@@ -3,7 +3,8 @@
 import os
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from memspan._matching.candidate import Candidate
@@ -11,6 +12,7 @@ from memspan._record import Record
 from memspan._snapshot import printed
 
 MAX_PER_CONVERSATION = 256
+_MAX_UNTIDY_HITS = 2 * MAX_PER_CONVERSATION
 # Characters held for all conversations together; the least recently active go first.
 MAX_REMEMBERED = 4_000_000
 # What an entry costs beside its text, so that many tiny ones are bounded too.
@@ -26,10 +28,16 @@ class UnclearReference(Exception):
 
 class _Conversation:
     def __init__(self) -> None:
-        self.retrieved: dict[_Version, Candidate] = {}
+        self.hits: list[Candidate] = []
+        """Oldest first. Repeats and the oldest are taken out now and then, not at each search."""
         self.written: dict[str, Candidate] = {}
         self.spoken: dict[int, None] = {}
         self.size = 0
+
+    def retrieved(self) -> dict[_Version, Candidate]:
+        # Of repeats the oldest object stays, since it may have its patterns worked out.
+        newest_first = {(hit.id, hit.fingerprint): hit for hit in reversed(self.hits)}
+        return dict(reversed(list(islice(newest_first.items(), MAX_PER_CONVERSATION))))
 
 
 class _Conversations:
@@ -46,26 +54,44 @@ class _Conversations:
     def get(self, key: Hashable) -> _Conversation:
         return self._recent.get(key) or _Conversation()
 
+    def add_hits(self, key: Hashable, hits: list[Candidate]) -> None:
+        with self.lock:
+            conversation = self._active(key)
+            conversation.hits += hits
+            change = _cost(hits)
+            if len(conversation.hits) > _MAX_UNTIDY_HITS:
+                change -= _cost(conversation.hits)
+                conversation.hits = list(conversation.retrieved().values())
+                change += _cost(conversation.hits)
+            self._resize(conversation, change)
+
     def add(self, key: Hashable, table: str, name: Hashable, item: Candidate | None) -> None:
         with self.lock:
-            conversation = self._recent[key] = self.get(key)
-            self._recent.move_to_end(key)
+            conversation = self._active(key)
             entries = getattr(conversation, table)
-            change = _cost(item) - (_cost(entries.pop(name)) if name in entries else 0)
+            gone = [entries.pop(name)] if name in entries else []
             entries[name] = item
             if len(entries) > MAX_PER_CONVERSATION:
-                change -= _cost(entries.pop(next(iter(entries))))
-            conversation.size += change
-            self._size += change
-            while self._size > MAX_REMEMBERED:
-                self._size -= self._recent.popitem(last=False)[1].size
+                gone.append(entries.pop(next(iter(entries))))
+            self._resize(conversation, _cost([item]) - _cost(gone))
+
+    def _active(self, key: Hashable) -> _Conversation:
+        conversation = self._recent[key] = self.get(key)
+        self._recent.move_to_end(key)
+        return conversation
+
+    def _resize(self, conversation: _Conversation, change: int) -> None:
+        conversation.size += change
+        self._size += change
+        while self._size > MAX_REMEMBERED:
+            self._size -= self._recent.popitem(last=False)[1].size
 
     def unlock(self) -> None:
         self.lock = threading.RLock()
 
 
-def _cost(candidate: Candidate | None) -> int:
-    return _ENTRY_COST + (0 if candidate is None else candidate.size)
+def _cost(entries: Sequence[Candidate | None]) -> int:
+    return _ENTRY_COST * len(entries) + sum([entry.size for entry in entries if entry is not None])
 
 
 conversations = _Conversations()
@@ -81,6 +107,7 @@ class Seen:
         self._retrieved: dict[_Version, Candidate] = {}
         self._written: dict[str, Candidate] = {}
         self._loaded: dict[str, None] = {}
+        self._ids: set[str] = set()
         self._ids_by_alias: dict[str, set[str]] = {}
         # Each hit is held, so that its address cannot be reused while the turn lives.
         self._ids_by_hit: dict[int, tuple[object, str]] = {}
@@ -88,8 +115,7 @@ class Seen:
 
     def absorb(self, other: "Seen") -> None:
         """Take in what was seen before its turn was known."""
-        for candidate in other._retrieved.values():
-            self.note_hit(candidate)
+        self.note_hits(list(other._retrieved.values()))
         for candidate in other._written.values():
             self.note_write(candidate)
         self._loaded |= other._loaded
@@ -104,14 +130,17 @@ class Seen:
         return [text for written in self._written.values() for text in written.texts]
 
     def note_names(self, id_: str, alias: str | None, hit: object) -> None:
-        self._ids_by_alias.setdefault(alias or id_, set()).add(id_)
+        self._ids.add(id_)
+        if alias:
+            self._ids_by_alias.setdefault(alias, set()).add(id_)
         if hit is not None:
             self._ids_by_hit[id(hit)] = (hit, id_)
 
-    def note_hit(self, candidate: Candidate) -> None:
-        version = (candidate.id, candidate.fingerprint)
-        self._retrieved[version] = candidate
-        self._remember("retrieved", version, candidate)
+    def note_hits(self, hits: list[Candidate]) -> None:
+        for hit in hits:
+            self._retrieved[hit.id, hit.fingerprint] = hit
+        if hits and self._conversation is not None:
+            conversations.add_hits(self._conversation, hits)
 
     def note_write(self, candidate: Candidate) -> None:
         self._written[candidate.id] = candidate
@@ -132,8 +161,8 @@ class Seen:
         if known := self._ids_by_hit.get(id(reference)):
             return known[1]
         name = _name_of(reference)
-        ids = self._ids_by_alias.get(name, {name})
-        if name in ids:
+        ids = self._ids_by_alias.get(name)
+        if ids is None or name in self._ids:
             return name
         if len(ids) > 1:
             raise UnclearReference("an id fits memories in several namespaces; pass the hit itself")
@@ -143,7 +172,7 @@ class Seen:
         """What a prompt may hold: this turn's hits and loads, earlier hits, and other writes."""
         with conversations.lock:
             past = conversations.get(self._conversation)
-            earlier, written = dict(past.retrieved), {**past.written, **self._written}
+            earlier, written = past.retrieved(), {**past.written, **self._written}
         own = dict(self._retrieved)
         retrieved = {id_ for id_, _ in own}
         latest = {candidate.id: candidate for candidate in earlier.values()} | written

@@ -74,6 +74,7 @@ class Segments:
         self.folder = folder
         self._cap = cap
         self._max_idle = max_idle
+        self._guard = Guard(f"write to {cap.folder.parent}")
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -84,7 +85,7 @@ class Segments:
         self._torn = False
 
     def append(self, line: Callable[[], bytes]) -> None:
-        with Guard(f"write to {self._cap.folder.parent}"):
+        with self._guard:
             self._append(line())
             return
         self.dropped += 1
@@ -104,8 +105,10 @@ class Segments:
         last, self._written_at = self._written_at, time.time()
         is_current = self._size < self._cap.segment and self._written_at - last < self._max_idle
         if self.path is not None and is_current:
-            with contextlib.suppress(FileNotFoundError):
+            try:
                 return os.open(self.path, _APPEND)
+            except FileNotFoundError:  # removed at the cap, or with its folder
+                pass
         datadir.prepare(self._cap.folder.parent)
         for folder in (self._cap.folder, self.folder):
             folder.mkdir(mode=0o700, exist_ok=True)

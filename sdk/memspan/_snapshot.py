@@ -1,12 +1,12 @@
 """Copies any Python value into bounded, valid JSON without changing or consuming it."""
 
 import dataclasses
-import hashlib
 import math
 from collections import deque
 from collections.abc import Mapping, Set
 from datetime import date, time
 from enum import Enum
+from hashlib import sha256
 from typing import Any
 
 import orjson
@@ -25,13 +25,31 @@ def valid_text(text: str) -> str:
     """The text as a plain `str` that UTF-8 can encode: lone surrogates become U+FFFD."""
     if type(text) is not str:
         text = str.__str__(text)
-    if text.isascii():
+    if text.isascii() or is_encodable(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def is_encodable(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def fingerprint(value: object, cut_off: bytes = b"") -> str:
+    """Tells versions apart, also past a cut.
+
+    It is taken after masking, because the hash of a short password can be reversed.
+    """
+    return sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS) + cut_off).hexdigest()[:16]
+
+
 def printed(value: object) -> str:
     """`str(value)`, or the type's name where that fails or would only give an address."""
+    if type(value) is str:
+        return value
     kind: Any = type(value)
     if kind.__str__ is not object.__str__ or kind.__repr__ is not object.__repr__:
         try:
@@ -59,14 +77,7 @@ class Snapshot:
         return self.value if isinstance(self.value, str) else orjson.dumps(self.value).decode()
 
     def fingerprint(self) -> str:
-        """Tells versions apart, also past the cut.
-
-        It is taken after masking, because the hash of a short password can be reversed.
-        """
-        digest = hashlib.sha256(orjson.dumps(self.value, option=orjson.OPT_SORT_KEYS))
-        for rest in self._cut_off:
-            digest.update(rest.encode("utf-8", "surrogatepass"))
-        return digest.hexdigest()[:16]
+        return fingerprint(self.value, "".join(self._cut_off).encode("utf-8", "surrogatepass"))
 
     def _copy(self, value: object) -> Any:
         if isinstance(value, str):
@@ -91,7 +102,7 @@ class Snapshot:
             self._open.pop()
 
     def _compound(self, value: Any) -> Any:
-        if isinstance(value, Mapping):
+        if isinstance(value, (dict, Mapping)):
             return self._mapping(value)
         if isinstance(value, list | tuple | deque):
             return self._list(value)

@@ -22,9 +22,8 @@ from memspan._verbs import Verbs
 from memspan.conventions import IN_PROMPT, Kind, Role
 
 if TYPE_CHECKING:
-    from opentelemetry.trace import Span
-
-    from memspan._recorder import OpenSpan
+    from memspan._recorder import Recorder
+    from memspan._span import Span
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,9 +57,9 @@ class Turn(Verbs):
         self._is_open = False
         self._seen = Seen()
         self._activations: list[_context.Activation] = []
-        self._span: OpenSpan | None = None
+        self._span: Span | None = None
         self._began_in: str | None = None
-        self._host_span: Span | None = None
+        self._host_span: object = None
         self._spans_sent: list[None] = []  # a list, because appending is safe across threads
 
     def prompt(self, prompt: object) -> None:
@@ -144,7 +143,7 @@ class Turn(Verbs):
                     self._seen.absorb(stray.seen)
                     self._spans_sent.append(None)
                 started = min((stray.started for stray in claimed), default=None)
-                self._host_span = _host_span()
+                self._host_span = draft._recorder.host_span()
                 self._span = draft._recorder.start(f"memspan.{Kind.TURN}", None, started)
                 self._began_in = draft._recorder.process
                 self._input = spoken_text(self._input)
@@ -192,13 +191,13 @@ class Turn(Verbs):
                 self._output = text
                 draft.set_text(names.OUTPUT, text)
 
-    def _parent_span(self) -> OpenSpan | None:
+    def _parent_span(self, recorder: Recorder) -> Span | None:
         """The turn's span, unless the host has opened one of its own inside the turn.
 
         The turn's span is never made current: the host's spans would get a parent that its
         backend does not have.
         """
-        host = _host_span()
+        host = recorder.host_span()
         return self._span if host is self._host_span or not host.is_recording() else None
 
     def _check_prompt(self, draft: Draft, prompt: Prompt, call: ModelCall | None) -> None:
@@ -230,12 +229,6 @@ class Turn(Verbs):
 def _name_model(draft: Draft, call: ModelCall) -> None:
     draft.set(names.PROVIDER, call.provider)
     draft.set(names.MODEL, call.model)
-
-
-def _host_span() -> Span:
-    from opentelemetry import trace  # loaded by `init`, not by `import memspan`
-
-    return trace.get_current_span()
 
 
 @overload

@@ -6,6 +6,10 @@ from datetime import date, datetime, time, timezone, tzinfo
 
 def parse_iso(text: str) -> datetime:
     """Python 3.10 reads neither "Z", "+0000" nor a fraction that is not 3 or 6 digits long."""
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        pass
     text = re.sub(r"[Zz]$", "+00:00", text.strip())
     text = re.sub(r"(:\d\d(?:\.\d+)?[+-]\d\d)(\d\d)$", r"\1:\2", text)
     return datetime.fromisoformat(re.sub(r"\.\d+", lambda digits: f"{digits[0]:0<7.7}", text))
@@ -19,6 +23,8 @@ def utc_text(value: object, assume: tzinfo | None = None) -> str | None:
     try:
         if isinstance(value, str):
             value = parse_iso(value)
+        if type(value) is datetime and value.tzinfo is timezone.utc:
+            return value.isoformat()
         if not isinstance(value, date):
             return None
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())

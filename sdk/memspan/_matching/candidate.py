@@ -44,15 +44,17 @@ class Patterns:
 class Candidate:
     """One version of a memory, copied when it was seen: providers hand out live objects."""
 
+    complete = True
+    _ending: str | None = None
+
     def __init__(self, id_: str, content: object, fingerprint: str | None) -> None:
         self.id = id_
         self.fingerprint = fingerprint
-        self._ending: str | None = None
-        self.complete = True
         if isinstance(content, str):
-            self._content: Any = content[:MAX_MATCHED]
-            self.size = len(self._content)
-            if len(content) > MAX_MATCHED:
+            self._content: Any = content
+            self.size = len(content)
+            if self.size > MAX_MATCHED:
+                self._content, self.size = content[:MAX_MATCHED], MAX_MATCHED
                 self._ending = content[-_ENDING:]
         else:
             snapshot = Snapshot(content, MAX_MATCHED, mask=False)

@@ -12,6 +12,7 @@ from memspan import _active, _context
 from memspan import conventions as names
 from memspan._draft import Draft, Error
 from memspan._guard import Guard
+from memspan.adapters._binding import Binder
 from memspan.adapters._patching import Function, Site
 from memspan.conventions import Kind
 
@@ -30,10 +31,11 @@ class Call:
     """One call to a provider. When it is over, its adapter translates it into drafts."""
 
     def __init__(
-        self, recorder: Recorder, method: Method, site: Site, arguments: dict[str, Any]
+        self, recorder: Recorder, method: Method, binder: Binder, arguments: dict[str, Any]
     ) -> None:
         self._recorder = recorder
-        self._site = site
+        self._binder = binder
+        self._site = binder.site
         self._turn = _context.current()
         self._started = recorder.now()
         self._is_inner = inside.get() is not None
@@ -52,8 +54,7 @@ class Call:
     @property
     def defaults(self) -> dict[str, Any]:
         """`arguments` holds only what was passed; these stand in for the rest."""
-        parameters = self._site.signature.parameters.values()
-        return {p.name: p.default for p in parameters if p.default is not p.empty}
+        return self._binder.defaults
 
     def draft(self, kind: Kind, *, succeeded: bool = False) -> Draft:
         """`succeeded` is for the part of a failed call that is known to have taken effect."""
@@ -68,20 +69,23 @@ class Call:
 
     def finish(self, error: BaseException | None) -> None:
         self.running, self.error = False, error
-        where = f"{self._site.provider}'s {self._site.name}"
-        with Guard(f"record {where}"):
-            try:
-                if self.method.translate is not None:
-                    self.method.translate(self)
-            except Exception as fault:
-                cause = f": {fault}" if isinstance(fault, Unexpected) else ""
-                with self.draft(Kind.GAP) as draft:
-                    draft.gap(f"a call to {where} was not understood{cause}")
-                if not cause:
-                    raise
+        try:
+            if self.method.translate is not None:
+                self.method.translate(self)
+        except Exception as fault:
+            self._note_misreading(fault)
         # Background work may hold the call for long, and a traceback would make a cycle.
         self.error = self.result = None
         self.arguments = {}
+
+    def _note_misreading(self, fault: Exception) -> None:
+        where = f"{self._site.provider}'s {self._site.name}"
+        with Guard(f"record {where}"):
+            cause = f": {fault}" if isinstance(fault, Unexpected) else ""
+            with self.draft(Kind.GAP) as draft:
+                draft.gap(f"a call to {where} was not understood{cause}")
+            if not cause:
+                raise fault
 
 
 def running_call() -> Call | None:
@@ -113,9 +117,17 @@ class Method:
     def replacement(self, original: Function, site: Site) -> Function | None:
         if not all(name in site.signature.parameters for name in self.needs):
             return None
+        binder, guard = Binder(site), Guard(f"observe {site.provider}'s {site.name}")
+
+        def begin(args: Any, kwargs: Any) -> tuple[Call | None, Any, Any]:
+            with guard:
+                return self._begin(binder, args, kwargs)
+            return None, args, kwargs
 
         def observed(*args: Any, **kwargs: Any) -> Any:
-            call, args, kwargs = self._begin(site, args, kwargs)
+            if _active.recorder is None:
+                return original(*args, **kwargs)
+            call, args, kwargs = begin(args, kwargs)
             if call is None:
                 return original(*args, **kwargs)
             token = inside.set(call)
@@ -133,39 +145,39 @@ class Method:
             return result
 
         async def observed_async(*args: Any, **kwargs: Any) -> Any:
-            call, args, kwargs = self._begin(site, args, kwargs)
+            if _active.recorder is None:
+                return await original(*args, **kwargs)
+            call, args, kwargs = begin(args, kwargs)
             if call is None:
                 return await original(*args, **kwargs)
             return await _awaited(call, lambda: original(*args, **kwargs))
 
         return observed_async if inspect.iscoroutinefunction(original) else observed
 
-    def _begin(self, site: Site, args: Any, kwargs: Any) -> tuple[Call | None, Any, Any]:
-        recorder = _active.recorder
+    def _begin(self, binder: Binder, args: Any, kwargs: Any) -> tuple[Call | None, Any, Any]:
+        recorder, site = _active.recorder, binder.site
         if recorder is None or not site.is_recorded(args):
             return None, args, kwargs
-        with Guard(f"observe {site.provider}'s {site.name}"):
-            instance = args[0] if site.takes_instance and args else site.holder
-            outer = inside.get()
-            hidden = outer is not None and not outer.method.shows_writes
-            if hidden or (self.ignore is not None and self.ignore(instance)):
-                return None, args, kwargs
-            arguments = site.arguments(args, kwargs)
-            if arguments is None:
-                return None, args, kwargs
-            call = Call(recorder, self, site, arguments)
-            call.instance = instance
-            if self.before is not None:
-                with Guard(f"look at {site.provider} before {site.name}"):
-                    self.before(call)
-            if self.iterable and isinstance(items := arguments.get(self.iterable), Iterator):
-                bound = site.signature.bind(*args, **kwargs)
-                taken: list[Any] = []
-                arguments[self.iterable] = taken
-                bound.arguments[self.iterable] = _tap(items, taken)
-                return call, bound.args, bound.kwargs
-            return call, args, kwargs
-        return None, args, kwargs
+        instance = args[0] if site.takes_instance and args else site.holder
+        outer = inside.get()
+        hidden = outer is not None and not outer.method.shows_writes
+        if hidden or (self.ignore is not None and self.ignore(instance)):
+            return None, args, kwargs
+        arguments = binder.arguments(args, kwargs)
+        if arguments is None:
+            return None, args, kwargs
+        call = Call(recorder, self, binder, arguments)
+        call.instance = instance
+        if self.before is not None:
+            with Guard(f"look at {site.provider} before {site.name}"):
+                self.before(call)
+        if self.iterable and isinstance(items := arguments.get(self.iterable), Iterator):
+            bound = site.signature.bind(*args, **kwargs)
+            taken: list[Any] = []
+            arguments[self.iterable] = taken
+            bound.arguments[self.iterable] = _tap(items, taken)
+            return call, bound.args, bound.kwargs
+        return call, args, kwargs
 
 
 @dataclass(frozen=True)

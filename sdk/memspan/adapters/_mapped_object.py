@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, cast
 
+from memspan import _active
 from memspan.adapters import _patching
 from memspan.adapters._mapped_call import as_method
 from memspan.adapters._mapping import Methods, Verb, hint
@@ -70,8 +71,10 @@ def _defining_class(provider: object, method: str) -> type | None:
     """The class to patch. A method set on the instance would break copying and pickling it."""
     if method in getattr(provider, "__dict__", ()):
         return None
-    holder = next((cls for cls in type(provider).__mro__ if method in vars(cls)), None)
-    return holder if holder and inspect.isfunction(vars(holder)[method]) else None
+    for cls in type(provider).__mro__:
+        if method in cls.__dict__:
+            return cls if inspect.isfunction(cls.__dict__[method]) else None
+    return None
 
 
 def _dispatch_on(holder: type, method: str) -> Function:
@@ -82,6 +85,8 @@ def _dispatch_on(holder: type, method: str) -> Function:
     original = _patching.unbound(present)
 
     def dispatch(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if _active.recorder is None:
+            return original(instance, *args, **kwargs)
         mapped = _patching.mapped_method(instance, method)
         # An override's call to `super()` arrives here too, and must not start the mapping anew.
         if mapped is None or _defining_class(instance, method) is not holder:

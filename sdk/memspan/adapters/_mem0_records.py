@@ -12,6 +12,7 @@ from memspan.times import utc_text
 
 STORE = "mem0"
 _SCOPES = {"user_id": "user", "agent_id": "agent", "run_id": "session"}
+_MAPPING = (dict, Mapping)  # asking the abstract class alone is slow
 _DETAILS = ("agent_id", "app_id", "run_id", "actor_id", "role", "attributed_to", "categories")
 
 
@@ -31,7 +32,7 @@ def results_of(call: Call) -> list[Mapping[str, Any]]:
     if call.error is not None:
         return []
     results = call.result.get("results") if isinstance(call.result, Mapping) else None
-    if isinstance(results, list) and all(isinstance(item, Mapping) for item in results):
+    if isinstance(results, list) and all(isinstance(item, _MAPPING) for item in results):
         return results
     raise Unexpected('it returned something other than {"results": [...]}')
 
@@ -43,6 +44,8 @@ def record_of(item: Mapping[str, Any]) -> Record:
     if item.get("rerank_score") is not None:  # then this is the score that set the order
         details["score_before_rerank"], score = score, item["rerank_score"]
     metadata = item.get("metadata")
+    if metadata is not None and isinstance(metadata, _MAPPING):
+        details = {**metadata, **details}
     return Record(
         item.get("id", ""),
         item.get("memory"),
@@ -51,23 +54,24 @@ def record_of(item: Mapping[str, Any]) -> Record:
         scope=scope,
         score=score,
         expires_at=_end_of_day(item.get("expiration_date")),
-        metadata={**(metadata if isinstance(metadata, Mapping) else {}), **details} or None,
+        metadata=details or None,
     )
 
 
 def owner_of(ids: Any) -> tuple[str | None, str | None]:
     """The user if there is one, else the agent, else the run; trimmed, as mem0 trims them."""
-    for name, scope in _SCOPES.items():
-        value = ids.get(name) if isinstance(ids, Mapping) else None
-        if value is not None:
+    for name, scope in _SCOPES.items() if isinstance(ids, _MAPPING) else ():
+        if (value := ids.get(name)) is not None:
             # A filter such as {"in": [...]} or "*" names no one owner.
-            is_one = isinstance(value, str | int) and value != "*"
+            is_one = isinstance(value, (str, int)) and value != "*"
             return (str(value).strip(), scope) if is_one else (None, None)
     return None, None
 
 
 def _end_of_day(day: Any) -> datetime | None:
     """mem0 keeps a memory visible through its expiration date, in UTC."""
+    if day is None:
+        return None
     try:
         last = day if isinstance(day, date) else date.fromisoformat(day)
         return datetime.combine(last, time(), timezone.utc) + timedelta(days=1)

@@ -1,5 +1,6 @@
 """Follows a mapping's dotted paths through a call's arguments and result."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,8 +15,17 @@ def root(path: str) -> str:
     return path.partition(".")[0]
 
 
+@functools.cache
+def only_step(path: str) -> str | None:
+    """What follows the root, if that is one step."""
+    steps = path.split(".")[1:]
+    return steps[0] if len(steps) == 1 else None
+
+
 def follow(path: str, roots: Mapping[str, Any]) -> Any:
     """Each step is a key, an attribute or an index. JSON text is read as what it encodes."""
+    if path in roots and "." not in path:
+        return roots[path]
     first, *steps = path.split(".")
     if first not in roots:
         raise Missing(f"{first} was not passed")
@@ -28,7 +38,7 @@ def follow(path: str, roots: Mapping[str, Any]) -> Any:
 
 
 def decoded(value: Any) -> Any:
-    if isinstance(value, str | bytes) and value.lstrip()[:1] in ("{", "[", b"{", b"["):
+    if isinstance(value, (str, bytes)) and value.lstrip()[:1] in ("{", "[", b"{", b"["):
         try:
             return orjson.loads(value)
         except orjson.JSONDecodeError:
@@ -37,7 +47,7 @@ def decoded(value: Any) -> Any:
 
 
 def _step(value: Any, step: str) -> Any:
-    is_text = isinstance(value, str | bytes)
+    is_text = isinstance(value, (str, bytes))
     try:
         if isinstance(value, Mapping):
             if step in value:  # asked first, because reading a defaultdict would change it

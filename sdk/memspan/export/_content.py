@@ -8,8 +8,8 @@ import orjson
 
 from memspan import conventions as names
 from memspan._guard import warn_once
-from memspan._lines import Attributes
 from memspan._snapshot import valid_text
+from memspan._span import Attributes
 
 Redact = Callable[[str], str]
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from memspan import shed
 from memspan._guard import warn_once
-from memspan._lines import Decoder
 from memspan._segments import segments
 from memspan.export import outbox
+from memspan.export._decoding import Decoder
 from memspan.export._sender import Outcome, Sender, Verdict
 
 MAX_BATCH_SPANS = 512

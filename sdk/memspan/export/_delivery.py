@@ -13,10 +13,11 @@ from opentelemetry import context
 
 from memspan import datadir, shed
 from memspan._guard import Guard, logger, warn_once
-from memspan._lines import Attributes, Decoder
 from memspan._segments import Cap, Segments
+from memspan._span import Attributes
 from memspan.export import outbox
 from memspan.export._courier import Courier, Step
+from memspan.export._decoding import Decoder
 from memspan.export._sender import Sender
 from memspan.export.destination import Destination
 

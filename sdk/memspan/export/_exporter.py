@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import ReadableSpan
 
-from memspan import _lines
 from memspan import conventions as names
 from memspan._guard import Guard, warn_once
-from memspan._lines import Attributes
+from memspan._lines import SCOPE
+from memspan._span import Attributes, Span
 from memspan.export import _content, _openinference, destination
-from memspan.export._delivery import Delivery
+
+if TYPE_CHECKING:
+    from memspan.export._delivery import Delivery
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """The arguments of `init` that are about export."""
 
     endpoint: str | None
@@ -43,7 +43,7 @@ class Exporter:
         self.delivery: Delivery | None = None
         with Guard("start exporting"):
             if options.tracer_provider is not None:
-                self._host = options.tracer_provider.get_tracer("memspan")
+                self._host = options.tracer_provider.get_tracer(SCOPE)
             # The environment's endpoint is then the host's, and would get every span twice.
             if options.endpoint or self._host is None:
                 self.delivery = self._deliver(folder, options)
@@ -56,6 +56,8 @@ class Exporter:
             return None
         if found is None:
             return None
+        from memspan.export._delivery import Delivery  # slow to import, and only export needs it
+
         return Delivery(folder, found, options.headers, options.max_outbox_bytes, self._as_sent)
 
     def outgoing(self, attributes: Attributes) -> Attributes | None:
@@ -78,17 +80,13 @@ class Exporter:
                 return None if twin is trace.get_current_span(context) else twin
         return None
 
-    def end_twin(self, twin: trace.Span, span: ReadableSpan, outgoing: Attributes) -> None:
+    def end_twin(self, twin: trace.Span, span: Span, outgoing: Attributes) -> None:
         with Guard("end a span on the host's tracer provider"):
-            if twin.is_recording() and span.context is not None:
-                copy_of = f"{span.context.trace_id:032x}{span.context.span_id:016x}"
-                twin.set_attributes(self._as_sent(outgoing | {names.COPY_OF: copy_of}))
-                twin.set_status(span.status)
-            twin.end(span.end_time)
-
-    def queue(self, span: ReadableSpan, outgoing: Attributes) -> None:
-        if self.delivery is not None:
-            self.delivery.add(lambda: _lines.encode(span, outgoing))
+            if twin.is_recording():
+                twin.set_attributes(self._as_sent(outgoing | {names.COPY_OF: span.address}))
+                if names.ERROR_TYPE in outgoing:
+                    twin.set_status(trace.StatusCode.ERROR)
+            twin.end(span.ended)
 
     def _as_sent(self, attributes: Attributes) -> Attributes:
         if not self._content:  # an earlier run may have queued it with content

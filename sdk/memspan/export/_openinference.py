@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 
 from memspan import conventions as names
-from memspan._lines import Attributes
+from memspan._span import Attributes
 from memspan.conventions import Kind
 
 # OpenTelemetry's default. Past it, an SDK or a collector drops attributes.
