@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from memspan._matching.folding import Folded, is_wide
 from memspan._snapshot import Snapshot
@@ -23,12 +22,13 @@ _MIN_LETTERS_IN_WORD = 16
 def is_distinctive(words: str) -> bool:
     """Whether finding these folded words in a prompt is more than chance."""
     sample = words[: 4 * _MIN_LETTERS_IN_WORD].strip()
-    letters = sum(1 + is_wide(character) for character in sample if character != " ")
+    letters = len(sample) - sample.count(" ")
+    if not sample.isascii():
+        letters += sum(map(is_wide, sample))
     return letters >= (_MIN_LETTERS_IN_PHRASE if " " in sample else _MIN_LETTERS_IN_WORD)
 
 
-@dataclass(frozen=True)
-class Patterns:
+class Patterns(NamedTuple):
     wholes: list[str]
     """Any one of these in the prompt is the whole memory."""
     main: Folded | None

@@ -5,21 +5,34 @@ from __future__ import annotations
 import html
 import re
 import unicodedata
+from bisect import bisect_right
 from functools import cached_property
+
+from memspan._snapshot import valid_text
 
 # Punctuation is reduced to four marks, which tell a cut from a sentence that goes on.
 BREAK, COLON, QUOTE, STOP = "\n", "\x1d", "\x1e", "\x1f"
 # Stands between two messages as a word of its own, so that no match spans both.
 MESSAGE_END = "\x00"
 
-_WORD = re.compile(r"\S+")  # all four marks count as white space
+ELLIPSIS = STOP * 3
+
+# All four marks count as white space.
+_WORD_END = re.compile(r"\S(?=\s)")
+_PIECE = 512
+_LEAD_IN = 13
 _ESCAPE = re.compile(
     r"(?<!\\)\\+(?:u(000[12][0-9a-f]{4}|[0-9a-f]{4})|x([0-9a-f]{2})|([nrtbf]))",
     re.IGNORECASE,
 )
 _ENTITY = re.compile(r"&(?:amp;){0,3}(#?\w{1,10};)")
 # A point, comma or minus that is part of a number: 3.12 is not 3, and -5 is not 5.
-_IN_NUMBER = re.compile(r"[.,-](?=[0-9])(?:(?<=[0-9][.,])|(?<=[a-z] -))")
+# One pattern each, because a pattern that starts with a fixed character scans much faster.
+_IN_NUMBER = {
+    ".": re.compile(r"\.(?=[0-9])(?<=[0-9]\.)"),
+    ",": re.compile(r",(?=[0-9])(?<=[0-9],)"),
+    "-": re.compile(r"-(?=[0-9])(?<=[a-z] -)"),
+}
 _UNSPACED_SCRIPTS = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _WITHIN_WORDS = "+#"  # C++ and C# are not C
 
@@ -30,6 +43,11 @@ class _Marks(dict[int, str]):
     def __missing__(self, code: int) -> str:
         self[code] = folded = _fold_character(chr(code))
         return folded
+
+
+def is_wide(character: str) -> bool:
+    """Ideographs, kana, Hangul and emoji: each says about as much as a short word."""
+    return unicodedata.east_asian_width(character) == "W"
 
 
 def _fold_character(character: str) -> str:
@@ -59,11 +77,9 @@ def _fold_character(character: str) -> str:
 
 
 _MARKS = _Marks()
-
-
-def is_wide(character: str) -> bool:
-    """Ideographs, kana, Hangul and emoji: each says about as much as a short word."""
-    return unicodedata.east_asian_width(character) == "W"
+_ASCII = bytes(range(128))
+_ASCII_MARKS = bytes.maketrans(_ASCII, _ASCII.decode().translate(_MARKS).encode())
+_FEW_CHARACTERS = 16
 
 
 def _unescape(match: re.Match[str]) -> str:
@@ -80,31 +96,73 @@ def _mark(text: str) -> str:
     if "&" in text:
         text = _ENTITY.sub(lambda match: html.unescape(f"&{match[1]}"), text)
     if not text.isascii():
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    return _IN_NUMBER.sub("#", text.lower()).translate(_MARKS)
+        text = unicodedata.normalize("NFKC", valid_text(text))
+        text = unicodedata.normalize("NFKC", text.casefold())
+    text = text.lower()
+    for sign, pattern in _IN_NUMBER.items():
+        if sign in text:
+            text = pattern.sub("#", text)
+    return _translate(text)
+
+
+def _translate(text: str) -> str:
+    """`text.translate(_MARKS)`, which one accent would make fifty times slower than this."""
+    encoded = text.encode()
+    others = () if text.isascii() else set(encoded.translate(None, _ASCII).decode())
+    if len(others) > _FEW_CHARACTERS:
+        return text.translate(_MARKS)
+    text = encoded.translate(_ASCII_MARKS).decode()
+    for character in others:
+        if (folded := _MARKS[ord(character)]) != character:
+            text = text.replace(character, folded)
+    return text
 
 
 class Folded:
     """`words` has one space before and after every word, so a plain search finds whole words."""
 
     def __init__(self, marked: str) -> None:
-        self._marked = marked
-        self.words = " ".join(["", *marked.split(), ""])
+        self._marked = marked = f"{BREAK}{marked}{BREAK}"
+        # It is folded in pieces that each begin with a gap, so that `gap_at` reads only one.
+        self._cuts, self._starts, folded = [0], [0], [""]
+        while word_end := _WORD_END.search(marked, self._cuts[-1] + _PIECE):
+            folded.append(" ".join(marked[self._cuts[-1] : word_end.end()].split()))
+            self._cuts.append(word_end.end())
+            self._starts.append(self._starts[-1] + len(folded[-1]) + 1)
+        self.words = " ".join([*folded, *marked[self._cuts[-1] :].split(), ""])
+        self._cuts.append(len(marked))
 
     @classmethod
     def of(cls, *texts: str) -> Folded:
         return cls(f"{BREAK}{MESSAGE_END}{BREAK}".join(map(_mark, texts)))
 
-    @cached_property
-    def mirrored(self) -> Folded:
-        """Back to front, so that code which finds a beginning also finds an ending."""
-        return Folded(self._marked[::-1])
-
     def gap_at(self, position: int) -> str:
         """The marks that stood where `words` has the space at `position`."""
-        return self._gaps[self.words.count(" ", 0, position)]
+        number = bisect_right(self._starts, position) - 1
+        piece = self._marked[self._cuts[number] : self._cuts[number + 1]]
+        before = self.words.count(" ", self._starts[number], position)
+        # Splitting off the words before it leaves the rest, without the gap.
+        rest = piece.split(None, before)[before:]
+        up_to_gap_end = piece[: len(piece) - len(rest[0])] if rest else piece
+        return up_to_gap_end[len(up_to_gap_end.rstrip()) :]
 
     @cached_property
-    def _gaps(self) -> list[str]:
-        return _WORD.split(f"{BREAK}{self._marked}{BREAK}")
+    def before_ellipses(self) -> str:
+        """The last few characters of `words` ahead of each ellipsis."""
+        lead_ins = [""]
+        for stretch in self._marked.split(ELLIPSIS)[:-1]:
+            last_words = stretch.rsplit(None, _LEAD_IN)[-_LEAD_IN:]
+            lead_ins.append(" ".join([lead_ins[-1], *last_words])[-_LEAD_IN:])
+        return "".join(lead_ins)
+
+
+class Mirrored(Folded):
+    """Back to front, so that code which finds a beginning also finds an ending."""
+
+    def __init__(self, original: Folded) -> None:
+        self._marked = original._marked[::-1]
+        self.words = original.words[::-1]
+        self._original = original
+
+    def gap_at(self, position: int) -> str:
+        return self._original.gap_at(len(self.words) - 1 - position)[::-1]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memspan._matching.folding import BREAK, COLON, QUOTE, STOP, Folded
+from memspan._matching.folding import BREAK, COLON, ELLIPSIS, QUOTE, STOP, Folded, Mirrored
 from memspan.conventions import Presence
 
 _MAX_PLACES = 100
@@ -28,22 +28,28 @@ def occurrences(words: str, prompt: Folded) -> list[Place]:
     return [Place(start, start + len(words) - 1) for start in _starts(words, prompt.words)]
 
 
-def fragments(text: Folded, prompt: Folded) -> list[Place]:
-    """Places that hold the text's beginning, its ending or a stretch from its middle."""
+def cut_pieces(text: Folded, prompt: Folded, mirrored_prompt: Mirrored) -> list[Place]:
+    """Places that hold the text's beginning or its ending."""
     last = len(prompt.words) - 1
     found = list(_beginnings(text, prompt, from_the_end=False))
-    if len(text.words) > _SEED and text.words[-_SEED - 1 :] in prompt.words:
-        endings = _beginnings(text.mirrored, prompt.mirrored, from_the_end=True)
-        found += [Place(last - end, last - start, presence) for start, end, presence in endings]
+    endings = _beginnings(Mirrored(text), mirrored_prompt, from_the_end=True)
+    return found + [Place(last - end, last - start, presence) for start, end, presence in endings]
+
+
+def excerpts(text: Folded, prompt: Folded) -> list[Place]:
+    """Places that hold a stretch from the text's middle."""
     step = max(_EXCERPT, len(text.words) // _MAX_EXCERPTS)
-    for offset in range(_EXCERPT, len(text.words) - _EXCERPT, step):
-        for place in occurrences(text.words[offset : offset + _EXCERPT], prompt):
-            found.append(place._replace(presence=Presence.UNKNOWN))
-    return found
+    return [
+        place._replace(presence=Presence.UNKNOWN)
+        for offset in range(_EXCERPT, len(text.words) - _EXCERPT, step)
+        for place in occurrences(text.words[offset : offset + _EXCERPT], prompt)
+    ]
 
 
 def _beginnings(text: Folded, prompt: Folded, *, from_the_end: bool) -> Iterator[Place]:
-    for start in _starts(text.words[: _SEED + 1], prompt.words):
+    # A short beginning is found in many places, and counts only ahead of an ellipsis.
+    least = _SEED if text.words[:_SEED] in prompt.before_ellipses else _SHORT
+    for start in _starts(text.words[: least + 1], prompt.words):
         shared = _shared_length(text.words, prompt.words, start)
         if shared == len(text.words):
             continue
@@ -62,12 +68,12 @@ def _judge(
     """Whether the prompt stops here, or goes on as another sentence that begins the same way."""
     length, gap = cut - start, prompt.gap_at(cut)
     mid_word = text.words[length] != " "
-    own_gap = "" if mid_word else text.gap_at(length)
-    if STOP * 3 in gap:
+    if ELLIPSIS in gap:
         return Presence.PARTIAL if length >= _SHORT else Presence.UNKNOWN
     if length <= _SHORT:
         return None
-    if STOP in gap and STOP not in own_gap and not from_the_end:  # a finished, shorter sentence
+    is_finished = STOP in gap and (mid_word or STOP not in text.gap_at(length))
+    if is_finished and not from_the_end:  # a shorter sentence
         if mid_word and length >= _MEDIUM:
             return Presence.PARTIAL
         return Presence.UNKNOWN if length >= _MEDIUM or 3 * length >= len(text.words) else None
@@ -98,7 +104,8 @@ def _starts(needle: str, words: str) -> Iterator[int]:
 
 
 def _shared_length(text: str, words: str, start: int) -> int:
-    low, high = 0, len(text)
+    # Most places part ways within a few words.
+    low, high = 0, len(text) if words.startswith(text[:_MEDIUM], start) else min(_MEDIUM, len(text))
     while low < high:
         middle = (low + high + 1) // 2
         if words.startswith(text[low:middle], start + low):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from memspan._matching.candidate import Candidate, is_distinctive
 from memspan._matching.dialogue import Dialogue
-from memspan._matching.folding import MESSAGE_END, Folded
-from memspan._matching.fragments import Place, fragments, occurrences
+from memspan._matching.folding import Folded, Mirrored
+from memspan._matching.fragments import Place, cut_pieces, excerpts, occurrences
 from memspan._matching.messages import Prompt
 from memspan.conventions import IN_PROMPT, Presence
 
@@ -19,8 +20,7 @@ _DENIAL = re.compile(r" (?:not|never|no longer|\w*n t|不|没)$")
 _DENIAL_LENGTH = 12
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     candidate: Candidate
     presence: Presence
     message: int | None = None
@@ -44,8 +44,7 @@ def match(
     folded = Folded.of(*(message.text for message in prompt.messages))
     dialogue = Dialogue(prompt, folded, question, was_spoken)
     search = _Search(prompt, folded, dialogue, own, earlier, bystanders)
-    carried = (found for found in map(search.verdict, earlier) if found.presence in IN_PROMPT)
-    return [*map(search.verdict, own), *carried]
+    return [*map(search.verdict, own), *filter(None, map(search.sighting, earlier))]
 
 
 class _Search:
@@ -73,6 +72,10 @@ class _Search:
                 if place.presence in IN_PROMPT:
                     self._claimants.setdefault(place, []).append(candidate)
 
+    @cached_property
+    def _mirrored(self) -> Mirrored:
+        return Mirrored(self._folded)
+
     def _wholes(self, candidate: Candidate) -> list[Place]:
         patterns = candidate.patterns
         for words in patterns.wholes:
@@ -81,7 +84,11 @@ class _Search:
                 if patterns.ending is not None and patterns.ending not in self._folded.words:
                     presence = Presence.PARTIAL
                 return [
-                    place._replace(presence=Presence.UNKNOWN if self._denied(place) else presence)
+                    Place(
+                        place.start,
+                        place.end,
+                        Presence.UNKNOWN if self._denied(place) else presence,
+                    )
                     for place in places
                 ]
         return []
@@ -94,10 +101,25 @@ class _Search:
     def _resemblances(self, candidate: Candidate) -> list[Place]:
         places, main = self._wholes(candidate), candidate.patterns.main
         if main is not None and all(map(self._dialogue.accounts_for, places)):
-            places += fragments(main, self._folded)
+            places += cut_pieces(main, self._folded, self._mirrored)
         return places
 
+    def sighting(self, candidate: Candidate) -> Match | None:
+        """The verdict, if it is that the memory is there."""
+        found = self._located(candidate)
+        return found if found is not None and found.presence in IN_PROMPT else None
+
     def verdict(self, candidate: Candidate) -> Match:
+        if found := self._located(candidate):
+            return found
+        all_seen = self._prompt.complete and not self._prompt.partly_on_server
+        searchable = bool(candidate.patterns.wholes) and candidate.complete and all_seen
+        if not searchable or self._leaves_a_trace(candidate):
+            return Match(candidate, Presence.UNKNOWN)
+        return Match(candidate, Presence.ABSENT)
+
+    def _located(self, candidate: Candidate) -> Match | None:
+        """None if no place of the prompt is left for it."""
         places, patterns = self._places[candidate], candidate.patterns
         free = [place for place in places if not self._explained(place, candidate)]
         if whole := self._uncontested(candidate, free, Presence.WHOLE):
@@ -111,33 +133,38 @@ class _Search:
                 return self._at(parts[0][0], candidate, candidate.complete)
         elif partial := self._uncontested(candidate, free, Presence.PARTIAL):
             return self._at(partial, candidate, True)
-        all_seen = self._prompt.complete and not self._prompt.partly_on_server
-        searchable = bool(patterns.wholes) and candidate.complete and all_seen
-        if free or any(parts) or not searchable or self._leaves_a_trace(candidate):
-            return Match(candidate, Presence.UNKNOWN)
-        return Match(candidate, Presence.ABSENT)
+        return Match(candidate, Presence.UNKNOWN) if free or any(parts) else None
 
     def _leaves_a_trace(self, candidate: Candidate) -> bool:
-        """Its text is there as part of something else, or one of its lesser fields is."""
+        """Its text is there as part of something else, or its middle or a lesser field is."""
         patterns, words = candidate.patterns, self._folded.words
         fields = (field for field in patterns.side_fields if self._field_owners[field] == 1)
         return (
             any(words[p.start : p.end + 1] in patterns.wholes for p in self._places[candidate])
+            or not all(self._explained(place, candidate) for place in self._excerpts(candidate))
             or any(self._free_places(field, candidate) for field in fields)
             or any(candidate.is_run_together_in(message.text) for message in self._prompt.messages)
         )
+
+    def _excerpts(self, candidate: Candidate) -> list[Place]:
+        main = candidate.patterns.main
+        return [] if main is None else excerpts(main, self._folded)
 
     def _free_places(self, words: str, candidate: Candidate) -> list[Place]:
         return [p for p in occurrences(words, self._folded) if not self._explained(p, candidate)]
 
     def _explained(self, place: Place, candidate: Candidate) -> bool:
         """Whether the dialogue, or a better match with another memory, accounts for this place."""
-        return self._dialogue.accounts_for(place) or any(
-            place.within(claim)
-            and (claim[:2] != place[:2] or (claim.presence is Presence.WHOLE and claim != place))
-            and claimants != [candidate]
-            for claim, claimants in self._claimants.items()
-        )
+        start, end, _ = place
+        if self._dialogue.accounts_for(place):
+            return True
+        for claim in [claim for claim in self._claimants if claim[0] <= start and end <= claim[1]]:
+            is_better = claim[:2] != place[:2] or (
+                claim.presence is Presence.WHOLE and claim != place
+            )
+            if is_better and self._claimants[claim] != [candidate]:
+                return True
+        return False
 
     def _uncontested(
         self, candidate: Candidate, free: list[Place], presence: Presence
@@ -156,5 +183,4 @@ class _Search:
     def _at(self, place: Place, candidate: Candidate, certain: bool) -> Match:
         if not certain:
             return Match(candidate, Presence.UNKNOWN)
-        message = self._folded.words.count(MESSAGE_END, 0, place.start)
-        return Match(candidate, place.presence, message)
+        return Match(candidate, place.presence, self._dialogue.message_at(place))
