@@ -195,6 +195,7 @@ def test_importing_and_starting_loads_nothing_heavy(folder):
         print("opentelemetry" in sys.modules)
         memspan.init()
         heavy = {"streamlit", "pandas", "grpc", "mem0", "langgraph", "memspan_collector"}
+        heavy |= {"asyncio", "opentelemetry.sdk.trace", "memspan.adapters.mem0"}
         print(heavy & set(sys.modules))
     """)
     assert done.stdout.split() == ["False", "set()"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import re
 import unicodedata
 from bisect import bisect_right
@@ -94,6 +93,8 @@ def _mark(text: str) -> str:
     if "\\" in text:
         text = _ESCAPE.sub(_unescape, text)
     if "&" in text:
+        import html  # slow to import
+
         text = _ENTITY.sub(lambda match: html.unescape(f"&{match[1]}"), text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", valid_text(text))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
@@ -138,5 +137,7 @@ Methods = Mapping[str, Verb | Sequence[Verb]]
 
 
 def hint(word: object, choices: Sequence[str]) -> str:
+    import difflib  # only a mistake pays for this import
+
     close = difflib.get_close_matches(str(word), choices, 1)
     return f"; did you mean {close[0]!r}?" if close else f"; choose from {', '.join(choices)}"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from memspan import _active, _strays
 from memspan._draft import Draft
 from memspan._guard import Guard, warn_once
-from memspan.adapters import _mapped_object, _patching, _pools, catalogue
+from memspan.adapters import _imports, _mapped_object, _patching, _pools, catalogue
 from memspan.adapters._adapter import Adapter, Target
 from memspan.adapters._mapped_call import as_method
 from memspan.adapters._mapping import Methods, Verb
@@ -106,7 +106,8 @@ def wrap(
     if mapping is not None:
         return _mapped_object.wrap(provider, mapping, name)
     imported = [entry for entry in catalogue.registered() if entry.name in sys.modules]
-    adapters = [*catalogue.built_in(), *filter(None, map(_load, imported))]
+    ours = [name for name, package in catalogue.PACKAGES.items() if package in sys.modules]
+    adapters = [*map(catalogue.named, ours), *filter(None, map(_load, imported))]
     fitting = [found for found in map(_installation, adapters) if found.recognises(provider)]
     if not fitting:
         kind = type(provider)
@@ -132,13 +133,16 @@ def instrument() -> None:
     """Record every instance of every known library, imported before or after."""
     _patching.every_instance = _strays.collecting = True
     _pools.install()
-    for adapter in catalogue.built_in():
-        _adopt(adapter)
+    for name, package in catalogue.PACKAGES.items():
+        if package in sys.modules:
+            _adopt_built_in(name)
+        elif _is_first_watch(name):
+            _imports.before(package, functools.partial(_adopt_built_in, name))
     for entry in catalogue.registered():
         if entry.name in sys.modules:
             _adopt_entry(entry)
-        else:
-            _when_imported(entry.value, entry.name, lambda _, e=entry: _adopt_entry(e))
+        elif _is_first_watch(entry.value):
+            _imports.after(entry.name, functools.partial(_adopt_entry, entry))
 
 
 def uninstrument() -> None:
@@ -153,9 +157,7 @@ def uninstrument() -> None:
 
 
 def _installation(adapter: Adapter) -> _Installation:
-    if adapter.name not in _installations:
-        _installations[adapter.name] = _Installation(adapter)
-    return _installations[adapter.name]
+    return _installations.setdefault(adapter.name, _Installation(adapter))
 
 
 def _load(entry: EntryPoint) -> Adapter | None:
@@ -164,7 +166,12 @@ def _load(entry: EntryPoint) -> Adapter | None:
     return None
 
 
-def _adopt_entry(entry: EntryPoint) -> None:
+def _adopt_built_in(name: str) -> None:
+    if _patching.every_instance:
+        _adopt(catalogue.named(name))
+
+
+def _adopt_entry(entry: EntryPoint, _: ModuleType | None = None) -> None:
     if _patching.every_instance and (adapter := _load(entry)):
         _adopt(adapter)
 
@@ -182,14 +189,11 @@ def _watch(adapter: Adapter) -> None:
             installation.install_on(target, module)
 
     for number, target in enumerate(adapter.targets):
-        if target.module not in sys.modules:
-            hook = functools.partial(on_import, target)
-            _when_imported(f"{adapter.name} {number}", target.module, hook)
+        if target.module not in sys.modules and _is_first_watch(f"{adapter.name} {number}"):
+            _imports.after(target.module, functools.partial(on_import, target))
 
 
-def _when_imported(key: str, module: str, hook: _patching.Function) -> None:
-    import wrapt  # only a program that records pays for this import
-
-    if key not in _watched:
-        _watched.add(key)
-        wrapt.register_post_import_hook(hook, module)
+def _is_first_watch(key: str) -> bool:
+    is_first = key not in _watched
+    _watched.add(key)
+    return is_first

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
+import sys
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING
 
 from memspan.adapters._adapter import Adapter
@@ -12,39 +15,71 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 GROUP = "memspan.adapters"
-# In the order that `memspan doctor` lists them: memory providers, then model clients.
-_MODULES = (
-    "mem0",
-    "mem0_hosted",
-    "langgraph",
-    "langmem",
-    "llamaindex",
-    "graphiti",
-    "google_adk",
-    "agno",
-    "crewai",
-    "zep",
-    "letta",
-    "memnode",
-    "chroma",
-    "qdrant",
-    "openai",
-    "anthropic",
-    "google_genai",
-)
+# Each adapter's module, and the package whose import calls for it. In the order that
+# `memspan doctor` lists them: memory providers, then model clients.
+PACKAGES = {
+    "mem0": "mem0",
+    "mem0_hosted": "mem0",
+    "langgraph": "langgraph",
+    "langmem": "langmem",
+    "llamaindex": "llama_index.core",
+    "graphiti": "graphiti_core",
+    "google_adk": "google.adk",
+    "agno": "agno",
+    "crewai": "crewai",
+    "zep": "zep_cloud",
+    "letta": "letta_client",
+    "memnode": "memnode_client",
+    "chroma": "chromadb",
+    "qdrant": "qdrant_client",
+    "openai": "openai",
+    "anthropic": "anthropic",
+    "google_genai": "google.genai",
+}
 
 
-@functools.cache
 def built_in() -> list[Adapter]:
-    return [importlib.import_module(f"memspan.adapters.{name}").ADAPTER for name in _MODULES]
+    return list(map(named, PACKAGES))
+
+
+def named(name: str) -> Adapter:
+    adapter: Adapter = importlib.import_module(f"memspan.adapters.{name}").ADAPTER
+    return adapter
 
 
 @functools.cache
 def registered() -> list[EntryPoint]:
     """Each is named after its provider's module, and is loaded once the program imports that."""
-    from importlib import metadata  # slow to import
+    if not _any_may_be_registered():
+        return []
+    from importlib import metadata
 
     return list(metadata.entry_points(group=GROUP))
+
+
+def _any_may_be_registered() -> bool:
+    """Looking for the group's name takes a tenth of the time of `importlib.metadata`."""
+    if any(hasattr(f, "find_distributions") and f is not PathFinder for f in sys.meta_path):
+        return True
+    for folder in sys.path:
+        try:
+            entries = os.listdir(folder or ".")
+        except NotADirectoryError:  # an archive
+            return True
+        except OSError:
+            continue
+        for entry in entries:
+            if entry.lower().endswith("-info") and _names_group(os.path.join(folder, entry)):
+                return True
+    return False
+
+
+def _names_group(distribution: str) -> bool:
+    try:
+        with open(os.path.join(distribution, "entry_points.txt"), "rb") as file:
+            return GROUP.encode() in file.read()
+    except OSError:
+        return False
 
 
 def load(entry: EntryPoint) -> Adapter:

@@ -1,0 +1,79 @@
+"""Each quick way gives what the plain way would."""
+
+import inspect
+import re
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import memspan
+from memspan import Record, _seen
+from memspan._matching import folding
+from memspan._matching.folding import BREAK, STOP, Folded, Mirrored
+from memspan.adapters import _imports
+from memspan.adapters._binding import Binder
+from memspan.adapters._patching import Site
+
+
+@given(st.lists(st.sampled_from(["a", "word", "x" * 300, " ", " " * 300, STOP, BREAK])))
+def test_a_gap_is_found_in_any_piece_of_a_text(parts):
+    marked = "".join(parts)
+    for folded, text in ((Folded(marked), marked), (Mirrored(Folded(marked)), marked[::-1])):
+        assert folded.words == " ".join(["", *text.split(), ""])
+        spaces = [space.start() for space in re.finditer(" ", folded.words)]
+        assert list(map(folded.gap_at, spaces)) == re.split(r"\S+", f"{BREAK}{text}{BREAK}")
+
+
+@given(st.text() | st.text("ab .'é’—花€\u200b"))
+def test_few_and_many_accents_fold_alike(text):
+    assert folding._translate(text) == text.translate(folding._MARKS)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda self, a, b=1, *, c=2: None,
+        lambda self, a, /, b=1, **rest: None,
+        lambda self, *more, c=2, **rest: None,
+    ],
+)
+@given(st.integers(0, 4), st.lists(st.sampled_from(["a", "b", "c", "d", "rest"]), unique=True))
+def test_a_repeated_call_binds_as_the_first_did(function, count, keywords):
+    site = Site("provider", "method", inspect.signature(function))
+    binder = Binder(site)
+    for call in "12":
+        args, kwargs = tuple(f"{call}{n}" for n in range(count)), {k: call + k for k in keywords}
+        assert binder.arguments(args, kwargs) == site.arguments(args, kwargs)
+
+
+def test_a_session_remembers_its_latest_distinct_hits(recording):
+    def hit(number):
+        return Record(f"m{number}", f"Keeps parcel number {number} in the attic")
+
+    last = 3 * _seen.MAX_PER_CONVERSATION
+    with memspan.turn("q", session="s") as turn:
+        for first in range(1, last, 64):
+            turn.retrieve("q", [*map(hit, range(first, first + 64)), hit(0)])
+    oldest_kept = last - _seen.MAX_PER_CONVERSATION + 2
+    with memspan.turn("q", session="s") as turn:
+        turn.prompt("\n".join(hit(n).content for n in (0, 1, oldest_kept - 1, oldest_kept)))
+    assert set(recording.rows(turn)) == {"m0", f"m{oldest_kept}"}
+
+
+def test_import_hooks_run_in_order_and_leave_no_trace(tmp_path, monkeypatch, swallowed):
+    (tmp_path / "spacious").mkdir()  # a namespace package
+    (tmp_path / "spacious" / "inner.py").write_text("READY = True")
+    monkeypatch.syspath_prepend(tmp_path)
+    seen = []
+    _imports.before("spacious", lambda: seen.append("spacious.inner" in sys.modules))
+    _imports.after("spacious.inner", lambda module: 1 / 0)
+    _imports.after("spacious.inner", lambda module: seen.append(module.READY))
+    from spacious import inner
+
+    del sys.modules["spacious"], sys.modules["spacious.inner"]
+    assert seen == [False, True]
+    assert swallowed.pop("instrument a module: ZeroDivisionError") == 1
+    assert inner.__loader__ is inner.__spec__.loader
+    assert type(inner.__loader__).__name__ == "SourceFileLoader"
