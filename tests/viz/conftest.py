@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from model_server import model_server
 from recording import MEMSPAN, Recording
 
 _PATIENCE = 90_000
@@ -66,3 +67,9 @@ def serve(folder):
     """Runs `memspan ui` with some environment variables, and gives its address."""
     with contextlib.ExitStack() as stack:
         yield lambda **variables: stack.enter_context(_serving(folder, "ui", **variables))
+
+
+@pytest.fixture
+def model():
+    with model_server() as server:
+        yield server

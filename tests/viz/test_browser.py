@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 import memspan
 from memspan import Record
+from memspan_collector.demo import standins
+from memspan_collector.regression import casefile, running
 
 HOSTILE = "<img src=//127.0.0.2:9/a> **b** $x^2$ :smile: ![i](//127.0.0.2:9/b) www.example.com"
 AWKWARD_ID = "a/é &?#%2F+"
@@ -91,7 +93,7 @@ def test_each_demo_incident_is_two_clicks_from_the_overview(page, demo):
         settled(page)
         assert page.evaluate(_OVERFLOWS) == []
 
-        finding.get_by_role("link", name=culprit).click()
+        finding.locator(".ms-chip").get_by_role("link", name=culprit).click()
         expect(page.locator("h1")).to_contain_text(culprit)
         for cause in causes:
             expect(page.locator(".st-key-page")).to_contain_text(cause, use_inner_text=True)
@@ -219,3 +221,46 @@ def test_an_upload_and_then_a_running_agents_hostile_text(page, serve, folder, t
         page.get_by_role("button", name="Download CSV").click()
     rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     assert {row["text"] for row in rows} == {HOSTILE, "'=1+1 <b>x</b> $y$ %{y}", "Likes tea"}
+
+
+def enter(page, label, words):
+    page.get_by_role("textbox", name=label, exact=True).fill(words)
+    page.keyboard.press("Enter")
+    settled(page)
+
+
+def test_from_the_finding_to_a_test_that_tells_the_agents_apart(page, demo, model):
+    model.reply = lambda request: standins.model(request["messages"])
+    page.goto(demo)
+    page.locator(".ms-turn-card", has_text="Where do I live?").click()
+    page.locator(".ms-finding").get_by_role("link", name="Swap “Lives in San Francisco”").click()
+
+    findings = page.locator(".ms-sides tr", has_text="Findings").locator("td")
+    expect(findings.nth(1)).to_contain_text("gone on the branch")
+    expect(findings.nth(2)).to_have_text("No rule finds a problem.")
+    expect(page.locator(".ms-prompt del")).to_have_text("- Lives in San Francisco")
+    expect(page.locator(".ms-prompt ins")).to_contain_text("- Lives in Oakland")
+
+    enter(page, "OpenAI-compatible endpoint", model.url)
+    enter(page, "Model", "m")
+    enter(page, "A right answer holds", "Oakland")
+    assert model.requests == []
+    page.get_by_role("button", name="Re-run (2 model calls)").click()
+    answers = page.locator(".ms-sides tr", has_text="Simulated").locator("td")
+    expect(answers.nth(1)).to_contain_text("You live in San Francisco.")
+    expect(answers.nth(2)).to_contain_text("You live in Oakland.")
+    expect(page.get_by_text("reproduced the recorded answer.")).to_be_visible()
+    assert len(model.requests) == 2
+
+    enter(page, "Name", "new city")
+    page.get_by_role("button", name="Save branch").click()
+    expect(page.get_by_text("The saved branch new city")).to_be_visible()
+    settled(page)
+    assert page.evaluate(_OVERFLOWS) == []
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download test").click()
+    assert download.value.suggested_filename == "new-city.memspan.json"
+    path = download.value.path()
+    assert casefile.read(path).expectations[-1].text == "Oakland"
+    outcomes = [running.run(path, agent).outcome for agent in (standins.buggy, standins.fixed)]
+    assert outcomes == ["failed", "passed"]

@@ -93,7 +93,7 @@ def test_every_demo_incident_suggests_a_repair_that_removes_it(folder):
     assert tried == [
         ["swap home-sf"],
         ["drop refund-policy"],
-        ["drop guess-disk", "drop digest-weekly"],
+        ["drop digest-daily", "drop digest-weekly"],
         ["drop deploy-target"],
         ["drop cluster-notice"],
     ]

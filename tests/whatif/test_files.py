@@ -55,7 +55,11 @@ def test_a_file_holds_the_memories_as_of_the_turn_and_only_those_that_bear_on_it
         (TEA.content, None, None, None),
         (summary.content, None, ["tea"], None),
     ]
-    assert expected == [("not_loaded", SF.content), ("no_findings", [])]
+    assert expected == [
+        ("loaded", summary.content),
+        ("not_loaded", SF.content),
+        ("no_findings", []),
+    ]
 
 
 def test_a_good_turn_is_kept_as_it_was_and_a_finding_that_remains_is_ignored(recording):
@@ -68,7 +72,17 @@ def test_a_good_turn_is_kept_as_it_was_and_a_finding_that_remains_is_ignored(rec
 
 def test_words_that_a_staying_memory_has_are_not_forbidden(recording):
     turn = asked(SF, note("long", f"{SF.content} with a cat"))
-    assert [check for check, _ in saved(recording, turn, "--drop", "sf")[1]] == ["no_findings"]
+    assert [check for check, _ in saved(recording, turn, "--drop", "sf")[1]] == [
+        "loaded",
+        "no_findings",
+    ]
+
+
+def test_a_file_that_is_there_is_not_overwritten(recording):
+    turn = asked(SF, TEA)
+    saved(recording, turn)
+    with pytest.raises(MemspanError, match="exists already"):
+        saved(recording, turn, "--drop", "sf")
 
 
 def test_a_turn_without_text_makes_no_test(recording):
@@ -136,6 +150,7 @@ def test_a_file_from_windows_reads_the_same(write, encoding):
         ({"expect": [{"check": "notloaded"}]}, r"expect\[0\].check.*Did you mean not_loaded"),
         ({"expect": [{"check": "loaded"}]}, "needs a text or a key"),
         ({"expect": [{"check": "no_findings", "policy": "lax"}]}, "The choices are strict"),
+        ({"memories": [{"id": "a", "content": True}]}, "content must be text"),
         ({"memories": [{"id": "a"}]}, r"memories\[0\].content is missing"),
         ({"memories": [{"id": "a", "content": "x"}] * 2}, "Two memories have the id"),
         ({"memories": [{"id": "a", "content": "x", "expires_at": "soon"}]}, "ISO 8601"),

@@ -49,7 +49,8 @@ def test_the_unchanged_prompt_goes_first_and_the_key_is_not_kept(recording, mode
     assert list(map(city, model.requests)) == ["San Francisco.", "Oakland."]
     assert "Making 2 model calls to m at" in done.stderr
     assert "simulated" in done.stdout
-    assert "reproduced the recorded answer.\nThe branch changes the answer." in done.stdout
+    for words in ("reproduced the recorded answer.", "The branch changes", "a mere rewording"):
+        assert words in done.stdout
     assert (model.keys, model.requests[0]["temperature"]) == ({"Bearer hush-hush"}, 0)
     assert not any(b"hush" in p.read_bytes() for p in recording.path.rglob("*") if p.is_file())
 
@@ -58,6 +59,7 @@ def test_an_answer_that_is_not_reproduced_is_said_to_be(recording, model):
     turn = asked(SF, answer="In Paris.")
     words = ("branch", turn.id, "--drop", "sf", *model.options)
     assert "did not reproduce the recorded answer, so" in recording.text(*words)
+    assert "answer, so" in recording.text(*words, "--expect", "Oakland")  # which neither holds
     assert recording.json(*words)["rerun"]["reproduced"] is False
 
 
@@ -67,9 +69,10 @@ def test_what_a_prompt_lacks_is_named(recording, model):
         ("tool", "x " * 140_000),
         ("user", "Where?"),
     ]
-    caveats = recording.json("blame", asked(SF, prompt=prompt).id, *model.options)["caveats"]
-    for words, caveat in zip(("trimmed", "masked", "Tool results"), caveats, strict=True):
-        assert words in caveat
+    words = ("blame", asked(SF, prompt=prompt).id, *model.options, "--expect", "Francisco")
+    caveats = recording.json(*words)["caveats"]
+    for lack, caveat in zip(("trimmed", "masked", "Tool results"), caveats, strict=True):
+        assert lack in caveat
     assert [m["role"] for m in model.requests[0]["messages"]] == ["system", "user", "user"]
 
 

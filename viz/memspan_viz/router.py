@@ -12,7 +12,7 @@ from memspan_collector.errors import MemspanError, NotFound
 from memspan_collector.progress import Progress
 from memspan_collector.project import Project
 from memspan_collector.survey import Survey
-from memspan_viz import address, frame, live
+from memspan_viz import address, frame, live, trying
 from memspan_viz.markup import Content, dotted, heading, link, note, put
 from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE
 from memspan_viz.views import (
@@ -25,6 +25,7 @@ from memspan_viz.views import (
     upload,
     welcome,
 )
+from memspan_viz.views.branch import page as branch
 from memspan_viz.views.replay import page as replay
 from memspan_viz.visit import Visit
 
@@ -37,6 +38,7 @@ _PAGES: dict[str, tuple[str, Callable[[Visit], None]]] = {
     "findings": ("Findings", findings.show),
     "health": ("Health", health.show),
 }
+_SUBPAGES: dict[Callable[[Visit], None], str] = {memory.show: "memory", branch.show: "branch"}
 
 
 def show() -> None:
@@ -44,7 +46,7 @@ def show() -> None:
     frame.dress()
     name, draw = _route()
     is_demo = address.get("demo") is not None
-    place = f"{is_demo} {name} {address.get('memory')} {address.get('start')}"
+    place = f"{is_demo} {draw.__module__} {address.get('memory')} {address.get('start')}"
     titles = {page: title for page, (title, _) in _PAGES.items()}
     frame.top_bar(titles, name, place, _remark(is_demo))
     live.switch()
@@ -58,8 +60,8 @@ def show() -> None:
         put(note(str(error), tone="bad"))
         return
     # Each page has a place of its own in the tree, so that none inherits another's leftovers.
-    slots = {page: st.empty() for page in (*_PAGES, "memory")}
-    with slots["memory" if draw is memory.show else name].container(key="page"):
+    slots = {page: st.empty() for page in (*_PAGES, *_SUBPAGES.values())}
+    with slots[_SUBPAGES.get(draw, name)].container(key="page"):
         upload.outcome()
         _draw(draw if survey.health.spans or name == "health" else welcome.show, visit)
     live.follow(project, survey.revision, time.monotonic() - began)
@@ -67,7 +69,7 @@ def show() -> None:
 
 def _route() -> tuple[str, Callable[[Visit], None]]:
     if address.get("turn"):
-        return "replay", replay.show
+        return "replay", branch.show if trying.is_asked_for() else replay.show
     if address.get("memory"):
         return "memories", memory.show
     name = address.get("page")

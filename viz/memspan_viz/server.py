@@ -16,7 +16,7 @@ from starlette.middleware import Middleware
 
 from memspan_collector.cli.ui import TOKEN_VARIABLE
 from memspan_viz.access import Access
-from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE
+from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE, SHARED_VARIABLE
 
 _REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _CONFIG = {
@@ -52,6 +52,7 @@ def main() -> None:
     os.environ[DIR_VARIABLE], os.environ[DB_VARIABLE] = arguments.dir, arguments.db
     os.environ[CONFIG_VARIABLE] = arguments.config
     token = os.environ.pop(TOKEN_VARIABLE, "") or None
+    os.environ[SHARED_VARIABLE] = "1" if token else ""
     where = (_REACHED_AT.get(arguments.host, arguments.host), arguments.port)
     threading.Thread(target=_announce, args=(*where, token, arguments.open), daemon=True).start()
     app = st.App(Path(__file__).with_name("app.py"), middleware=[Middleware(Access, token=token)])

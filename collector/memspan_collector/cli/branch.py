@@ -53,6 +53,8 @@ def branch(
     config: options.Config = None,
 ) -> None:
     """Try a turn with other memories. With no changes, list its repairs and saved branches."""
+    if save_test and save_test.exists():
+        raise MemspanError(f"{save_test} exists already. Remove it, or name another file.")
     asking = models.Asking(base_url, model, call, repeats, temperature, timeout, max_calls, dry_run)
     project = options.location(context, dir, db, config).open()
     original, shelf = project.original(turn), Shelf(project.folder)
@@ -75,6 +77,7 @@ def branch(
     tried = Branch(original, edits or (shelf.open(turn, name).edits if name is not None else ()))
     if edits and name is not None:
         shelf.save(Saved(turn, name, tried.edits))
+        terminal.complain(f"Saved the branch {name}.")
     if save_test:
         case = deriving.case_from(tried, name or casefile.name_of(save_test), expect)
         documents.write(save_test, casefile.encode(case))

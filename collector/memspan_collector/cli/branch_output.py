@@ -13,7 +13,7 @@ from memspan_collector.model import Message
 from memspan_collector.whatif import repairs
 from memspan_collector.whatif.branch import Branch
 from memspan_collector.whatif.context import Side
-from memspan_collector.whatif.edits import Edit
+from memspan_collector.whatif.edits import Edit, in_words
 from memspan_collector.whatif.original import Original
 from memspan_collector.whatif.saved import Shelf
 from memspan_collector.whatif.trial import Trial
@@ -41,8 +41,8 @@ def print_choices(original: Original, shelf: Shelf, *, json: bool) -> None:
         )
         return
 
-    def in_words(edits: Sequence[Edit]) -> Text:
-        return terminal.plain("\n".join(edit.in_words(original.named) for edit in edits))
+    def changes(edits: Sequence[Edit]) -> Text:
+        return terminal.plain(in_words(edits, original.named))
 
     turn = original.turn
     terminal.say(
@@ -52,9 +52,9 @@ def print_choices(original: Original, shelf: Shelf, *, json: bool) -> None:
     table.columns[0].no_wrap = True
     for number, repair in enumerate(suggested, 1):
         rule = terminal.plain(repair.finding.rule)
-        table.add_row(f"--repair {number}", in_words(repair.edits), rule)
+        table.add_row(f"--repair {number}", changes(repair.edits), rule)
     for branch in saved:
-        table.add_row(terminal.plain(f"--name {branch.name!r}"), in_words(branch.edits), "(saved)")
+        table.add_row(terminal.plain(f"--name {branch.name!r}"), changes(branch.edits), "(saved)")
     terminal.say(table if table.rows else "No finding suggests a repair, and no branch is saved.")
     terminal.say("", "Or make your own with --drop, --swap, --add, --edit, --status and --policy.")
 

@@ -38,17 +38,15 @@ def case_from(branch: Branch, name: str, answer: str | None = None) -> CaseFile:
 
 
 def _loads(branch: Branch) -> Iterator[Expectation]:
-    """What the branch changed; or if it moved nothing, all that the turn loaded."""
+    """What stays is expected too, or an agent that loads nothing would pass."""
     loaded = [row for row in branch.rows if row.after.loaded]
-    wanted = [row for row in loaded if row.enters or row.reads_differently]
     unwanted = [
         row.before.content
         for row in branch.rows
         if row.leaves or (row.before.fingerprint != row.after.fingerprint and not row.reworded)
     ]
-    whole = (row for row in loaded if not row.after.partial)
-    for row in wanted if wanted or unwanted else whole:
-        if text := words.plain(row.after.content).strip():
+    for row in loaded:
+        if (text := words.plain(row.after.content).strip()) and not row.after.partial:
             yield Expectation(Check.LOADED, text)
     for text in (words.plain(content).strip() for content in unwanted):
         # Words that a staying memory has too could never be kept out.

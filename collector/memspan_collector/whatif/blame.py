@@ -71,7 +71,9 @@ class Blame:
         elif not self._groups:
             lines.append("No memory was found in the prompt, so there is none to leave out.")
         elif not lines:
-            lines.append("No removal changed the answer.")
+            expect = self.trial.expect
+            what = f"whether the answer holds {prose.quote(expect)}" if expect else "the answer"
+            lines.append(f"No removal changed {what}.")
         if self.untested:
             listed = prose.listing([named(id_) for id_ in self.untested])
             lines.append(f"Not tested, because not found in this prompt: {listed}.")

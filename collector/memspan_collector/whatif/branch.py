@@ -31,7 +31,7 @@ class Branch:
         self.policy = Policy(policies[0].value) if policies else original.policy
         self.edits = [self._context.apply(e) for e in edits if e.action is not Action.POLICY]
         self.edits += policies
-        for id_ in repairs.objected_to(self._judge()) if policies else ():
+        for id_ in repairs.objected_to(self._judge(), original.scene.history) if policies else ():
             if self._context.rows[id_].after.loaded:
                 self._context.apply(Edit(Action.DROP, id_))
 
@@ -90,7 +90,7 @@ class Branch:
 
     def diff(self) -> list[str]:
         """Unified, without its header. Each message begins with its role in brackets."""
-        before, after = _lines(self.prompt_before), _lines(self.prompt)
+        before, after = lines_of(self.prompt_before), lines_of(self.prompt)
         return list(difflib.unified_diff(before, after, n=_LINES_AROUND, lineterm=""))[2:]
 
     @cached_property
@@ -164,5 +164,5 @@ def _not_among(findings: Iterable[Finding], others: Iterable[Finding]) -> list[F
     return [finding for finding in findings if finding.problem not in known]
 
 
-def _lines(messages: Sequence[Message] | None) -> list[str]:
+def lines_of(messages: Sequence[Message] | None) -> list[str]:
     return [line for role, text in messages or () for line in (f"[{role}]", *text.split("\n"))]

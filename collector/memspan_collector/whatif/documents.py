@@ -16,6 +16,7 @@ from memspan_collector.errors import MemspanError
 
 _MAX_MIB = 16
 _KINDS: dict[object, str] = {
+    object: "text, a number, a list or an object",
     str: "text",
     list: "a list",
     dict: "an object",

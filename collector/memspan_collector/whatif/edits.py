@@ -1,6 +1,6 @@
 """The changes that a branch can make."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from memspan.conventions import Word
@@ -64,3 +64,14 @@ class Edit:
         if self.action is Action.STATUS:
             return f"Mark {name} as {self.value}"
         return f"{self.action.capitalize()} {name}"
+
+
+def in_words(edits: Sequence[Edit], named: Callable[[str], str]) -> str:
+    """Several on one line."""
+    if len(actions := {edit.action for edit in edits}) == 1 and actions <= {
+        Action.DROP,
+        Action.ADD,
+    }:
+        listed = prose.listing([named(edit.memory or "") for edit in edits])
+        return f"{edits[0].action.capitalize()} {listed}"
+    return "; ".join(edit.in_words(named) for edit in edits)

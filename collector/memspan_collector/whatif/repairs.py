@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from memspan_collector.analysis.findings import Finding
+from memspan_collector.analysis.history import History
 from memspan_collector.analysis.replay import Replay
 from memspan_collector.analysis.status import is_retired
 from memspan_collector.whatif.edits import Action, Edit
@@ -28,12 +29,15 @@ def suggested(replay: Replay) -> list[Repair]:
     return [
         Repair(finding, edits)
         for finding in replay.findings
-        for edits in _choices(finding, replay)
-        if edits
+        for edits in for_finding(finding, replay)
     ]
 
 
-def objected_to(findings: Iterable[Finding]) -> list[str]:
+def for_finding(finding: Finding, replay: Replay) -> list[list[Edit]]:
+    return [edits for edits in _choices(finding, replay) if edits]
+
+
+def objected_to(findings: Iterable[Finding], history: History) -> list[str]:
     """The memories that would be left out by an agent that obeys the findings' policy."""
     unfit: list[str] = []
     echoes = []
@@ -41,7 +45,7 @@ def objected_to(findings: Iterable[Finding]) -> list[str]:
         if finding.rule in _UNFIT:
             unfit.append(finding.memories[0])
         elif finding.rule == "echo":
-            echoes.append(finding.memories)
+            echoes.append(sorted(finding.memories, key=history.age))  # retelling loses detail
     repeats = [id_ for echo in echoes for id_ in [m for m in echo if m not in unfit][1:]]
     return list(dict.fromkeys(unfit + repeats))
 
@@ -72,4 +76,6 @@ def _choices(finding: Finding, replay: Replay) -> list[list[Edit]]:
     if finding.rule in _MISSING:
         lacking = [id_ for id_ in ids if finding.rule == "truncated" or id_ not in loaded]
         return [[Edit(Action.ADD, id_) for id_ in lacking]]
-    return [[Edit(Action.DROP, id_) for id_ in objected_to([finding]) if id_ in loaded]]
+    return [
+        [Edit(Action.DROP, id_) for id_ in objected_to([finding], replay.history) if id_ in loaded]
+    ]

@@ -89,6 +89,10 @@ class Trial:
         except KeyboardInterrupt:
             self._stop("Interrupted.")
 
+    def clear(self) -> None:
+        for run in (self.control, *self.runs):
+            run.answers.clear()
+
     def holding(self, run: Run) -> int:
         """How many of its answers hold the expected text."""
         return sum(wording.holds(answer, self.expect or "") for answer in run.answers)
@@ -149,10 +153,9 @@ class Trial:
             times = f" in {same} of {len(answers)} calls" if same < len(answers) else ""
             return f"The unchanged prompt reproduced the recorded answer{times}."
         said = "The unchanged prompt did not reproduce the recorded answer"
-        if self.expect is not None and self.is_steady and self._kind(recorded) == self._usual[0]:
-            both = "both hold" if self._usual[0] else "neither holds"
-            return f"{said} word for word, though {both} {prose.quote(self.expect)}."
-        return f"{said}, so what follows may not hold for the agent that was recorded."
+        if self.expect and wording.holds(recorded, self.expect) and self._usual[0]:
+            return f"{said} word for word, though both hold {prose.quote(self.expect)}."
+        return f"{said}, so these results may not hold for the agent that was recorded."
 
     @property
     def caveats(self) -> list[str]:
@@ -175,6 +178,8 @@ class Trial:
             found.append(
                 f"The unchanged prompt's answers vary, so no change can be told. Give {advice}."
             )
+        if self.expect is None and any(map(self.changed, self.runs)):
+            found.append("With no expected text, a mere rewording counts as a changed answer.")
         return found
 
     @property

@@ -10,6 +10,7 @@ from memspan_collector.analysis.status import word
 from memspan_viz import address, controls, parts, spreadsheet
 from memspan_viz.figures import flow
 from memspan_viz.markup import Html, aside, heading, put, row, table, tag
+from memspan_viz.views.replay import branches
 from memspan_viz.visit import Visit
 
 _ROWS_SHOWN, _SEARCHES_SHOWN = 15, 5
@@ -58,7 +59,7 @@ def _row(fact: Fact, replay: Replay, has_status: bool) -> Html:
             parts.memory_link(fact.id, fact.content),
             (aside(prose.shorten(remark, 300)) for remark in phrases.remarks(fact)),
         ],
-        [parts.loaded(use), aside(known)],
+        [parts.loaded(use), aside(known), branches.row_link(fact, replay)],
         *[parts.status(fact.status), now] * has_status,
         style="at-fault" if fact.id in replay.at_fault else "loaded" if use.loaded else "",
     )

@@ -8,6 +8,7 @@ from memspan_collector.analysis.replay import Replay
 from memspan_viz import address
 from memspan_viz.markup import heading, link, put
 from memspan_viz.views.replay import (
+    branches,
     changes,
     dialogue,
     expectation,
@@ -26,6 +27,7 @@ _SECTIONS: tuple[Callable[[Replay, Visit], None], ...] = (
     verdict.show,
     expectation.show,
     facts.show,
+    branches.show,
     lineage.show,
     prompts.show,
     changes.show,

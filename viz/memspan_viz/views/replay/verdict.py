@@ -4,13 +4,17 @@ from memspan_collector import phrases
 from memspan_collector.analysis.replay import Replay
 from memspan_viz import address, parts
 from memspan_viz.markup import link, note, put, tag, text
+from memspan_viz.views.replay import branches
 from memspan_viz.visit import Visit
 
 _FINDINGS_SHOWN, _NOTES_SHOWN = 5, 8
 
 
 def show(replay: Replay, visit: Visit) -> None:
-    cards = [parts.finding(found, visit.survey) for found in replay.findings[:_FINDINGS_SHOWN]]
+    cards = [
+        parts.finding(found, visit.survey, branches.repair_row(found, replay))
+        for found in replay.findings[:_FINDINGS_SHOWN]
+    ]
     if not cards:
         blind = any(fact.use.loaded is None for fact in replay.facts)
         caveat = " Not every load is on record, so some rules could not run." if blind else ""

@@ -1,0 +1,35 @@
+"""Addresses of branches. A branch that is not saved lives in the URL alone."""
+
+import json
+from collections.abc import Sequence
+
+from memspan_collector.errors import MemspanError
+from memspan_collector.whatif import documents
+from memspan_collector.whatif.edits import Edit
+from memspan_viz import address
+from memspan_viz.markup import Content, Html, link
+
+
+def is_asked_for() -> bool:
+    return address.get("try") is not None or address.get("branch") is not None
+
+
+def asked_edits() -> list[Edit]:
+    try:
+        fields = documents.Fields({"try": documents.parse(address.get("try") or "[]")})
+        return [Edit.read(each) for each in fields.objects("try")]
+    except MemspanError as error:
+        raise MemspanError(f"This address does not describe a branch. {error}") from error
+
+
+def link_to(turn: str, edits: Sequence[Edit], *label: Content, style: str = "") -> Html:
+    return link(address.to(turn=turn, **_parameter(edits)), *label, style=style)
+
+
+def go(turn: str, edits: Sequence[Edit]) -> None:
+    address.go(turn=turn, **_parameter(edits))
+
+
+def _parameter(edits: Sequence[Edit]) -> dict[str, str]:
+    listed = [edit.as_json() for edit in edits]
+    return {"try": json.dumps(listed, ensure_ascii=False, separators=(",", ":"))}

@@ -1,0 +1,1 @@
+"""A turn with other memories, beside the turn as it was."""

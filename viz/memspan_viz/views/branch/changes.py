@@ -1,0 +1,106 @@
+"""The branch's changes, and the form that makes another."""
+
+import streamlit as st
+
+from memspan_collector import prose
+from memspan_collector.analysis.settings import Policy
+from memspan_collector.whatif import repairs
+from memspan_collector.whatif.branch import Branch
+from memspan_collector.whatif.edits import Action, Edit, in_words
+from memspan_viz import glossary, trying
+from memspan_viz.markup import Content, aside, put, tag
+from memspan_viz.visit import Visit
+
+_ACTIONS = {
+    Action.ADD: "Add a stored memory",
+    Action.SWAP: "Swap a memory",
+    Action.EDIT: "Reword a memory",
+    Action.STATUS: "Change a status",
+    Action.POLICY: "Apply a recall policy",
+}
+_STATUSES = ("deprecated", "quarantined", "disputed", "provisional", "supported", "canonical")
+_OFFERED = 500
+_SUGGESTIONS_SHOWN = 5
+
+
+def show(branch: Branch, visit: Visit) -> None:
+    turn, edits = branch.original.turn.id, branch.edits
+    made = [
+        tag(
+            "div.item",
+            tag("b", words),
+            aside(trying.link_to(turn, edits[:number] + edits[number + 1 :], "Undo")),
+        )
+        for number, words in enumerate(branch.changes)
+    ]
+    with st.container(border=True, key="changes"):
+        put(made or _suggestions(branch))
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            edit = _form(branch, visit)
+            st.button(
+                "Apply",
+                disabled=edit is None,
+                on_click=trying.go,
+                args=(turn, [*edits, edit]),
+            )
+
+
+def _suggestions(branch: Branch) -> Content:
+    original = branch.original
+    links = [
+        tag("div", trying.link_to(original.turn.id, r.edits, in_words(r.edits, original.named)))
+        for r in repairs.suggested(original.replay())[:_SUGGESTIONS_SHOWN]
+    ]
+    return tag("b", "No change yet."), " The findings suggest:" if links else None, links
+
+
+def _form(branch: Branch, visit: Visit) -> Edit | None:
+    """None until it is filled in. Each branch has fields of its own, so that Apply clears them."""
+    key = f"change-{len(branch.edits)}"
+
+    def pick(label: str, options: dict[str, str], *, typed: bool = False) -> str | None:
+        return st.selectbox(
+            label,
+            options,
+            index=None,
+            format_func=lambda option: options.get(option, option),
+            key=f"{key}-{action}-{label}",
+            placeholder="Choose, or type your own" if typed else "Choose",
+            accept_new_options=typed,
+        )
+
+    action = st.selectbox(
+        "Another change", _ACTIONS, format_func=_ACTIONS.__getitem__, key=key, width=220
+    )
+    if action is Action.POLICY:
+        policy = pick("Policy", {str(each): str(each) for each in Policy})
+        return Edit(action, value=policy) if policy else None
+    loaded = {
+        r.id: _label(r.id, r.after.content) for r in branch.rows if r.after.loaded is not False
+    }
+    others = {id_: label for id_, label in _stored(branch, visit).items() if id_ not in loaded}
+    if action is Action.ADD:
+        memory = pick("Memory, or its id", others, typed=True)
+        return Edit(action, memory) if memory else None
+    memory = pick("Memory", loaded if action is Action.SWAP else loaded | others)
+    if action is Action.SWAP:
+        value = pick("For this memory, or its id", others, typed=True)
+    elif action is Action.STATUS:
+        value = pick("Status", {word: word for word in _STATUSES}, typed=True)
+    else:
+        value = st.text_input("New text", key=f"{key}-text")
+    return Edit(action, memory, value) if memory and value and value.strip() else None
+
+
+def _stored(branch: Branch, visit: Visit) -> dict[str, str]:
+    """The turn's own hits, and then what else its user had by then."""
+    labels = {row.id: _label(row.id, row.after.content) for row in branch.rows}
+    knowledge = visit.survey.knowledge(branch.original.turn, _OFFERED)
+    for known in (*knowledge.new.items, *knowledge.stable.items):
+        labels.setdefault(known.id, _label(known.id, known.content))
+    return labels
+
+
+def _label(id_: str, content: object) -> str:
+    """With the id, because options with one label could not be told apart."""
+    return f"{prose.shorten(glossary.memory(content, id_), 120)} ({prose.shorten(id_, 40)})"

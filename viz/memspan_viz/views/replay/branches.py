@@ -1,0 +1,50 @@
+"""The ways from a turn to its branches."""
+
+from memspan_collector.analysis.findings import Finding
+from memspan_collector.analysis.replay import Replay
+from memspan_collector.analysis.scene import Fact
+from memspan_collector.whatif import repairs
+from memspan_collector.whatif.edits import Action, Edit, in_words
+from memspan_collector.whatif.saved import Shelf
+from memspan_viz import address, trying
+from memspan_viz.markup import Content, Html, aside, link, note, put, tag
+from memspan_viz.visit import Visit
+
+_SAVED_SHOWN = 20
+
+
+def show(replay: Replay, visit: Visit) -> None:
+    turn = replay.turn.id
+    saved, problems = Shelf(visit.project.folder).of_turn(turn)
+    chips = [
+        tag("span.chip", link(address.to(turn=turn, branch=branch.name), tag("bdi", branch.name)))
+        for branch in saved[:_SAVED_SHOWN]
+    ]
+    start = trying.link_to(turn, [], "Try other changes, or find which memory decided the answer")
+    put(
+        tag(
+            "div.stack",
+            tag("div", start),
+            tag("div", tag("span.aside", "Saved branches: "), chips) if chips else None,
+            (note(problem, tone="warning") for problem in problems[:_SAVED_SHOWN]),
+        )
+    )
+
+
+def repair_row(found: Finding, replay: Replay) -> Content:
+    """For the finding's card."""
+    names = {fact.id: fact.name for fact in replay.facts}
+
+    def named(id_: str) -> str:
+        return names.get(id_) or replay.history.memory(id_).named(replay.last)
+
+    links = [
+        tag("div", trying.link_to(replay.turn.id, edits, in_words(edits, named)))
+        for edits in repairs.for_finding(found, replay)
+    ]
+    return [aside("Try it"), tag("div", links)] if links else None
+
+
+def row_link(fact: Fact, replay: Replay) -> Html:
+    action, words = (Action.ADD, "with") if fact.use.loaded is False else (Action.DROP, "without")
+    return aside(trying.link_to(replay.turn.id, [Edit(action, fact.id)], f"Try {words} this"))
