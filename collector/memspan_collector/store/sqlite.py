@@ -7,28 +7,23 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import astuple
 from pathlib import Path
-from typing import Literal
 
 from memspan_collector.model import (
     ALONE,
     IN_TURN,
     Arrival,
     Bookmark,
-    Conversation,
     Form,
-    Health,
     Operation,
     Pruned,
     Rejection,
     TextPair,
-    TurnSummary,
 )
-from memspan_collector.store import compaction, database, numbering, rows, summaries
+from memspan_collector.store import compaction, database, rows
 from memspan_collector.store.copies import FROM_SPOOL, SEALED
 from memspan_collector.store.interface import Assembler, Changes
 from memspan_collector.store.writer import Writer
 
-_REJECTIONS_LISTED = 20
 _TRACES_PER_COMMIT = 500
 _ROWS_PER_READ = 20_000
 # How much later than a foreign span the SDK's record of the same call may end.
@@ -186,47 +181,6 @@ class SqliteStore:
     def pruned(self) -> list[Pruned]:
         return [Pruned(*run) for run in self._run("SELECT * FROM pruned ORDER BY process, first")]
 
-    def conversations(self) -> list[Conversation]:
-        """The most recently active first."""
-        counts = Counter(turn.session for turn in reversed(self.newest_turns(None)))
-        return [Conversation(*item) for item in counts.items()]
-
-    def newest_turns(self, limit: int | None) -> list[TurnSummary]:
-        """Oldest first."""
-        return summaries.turns(self.operations())[::-1][:limit][::-1]
-
-    def turns_in(self, session: str | None) -> list[TurnSummary]:
-        return [turn for turn in self.newest_turns(None) if turn.session == session]
-
-    def turn(self, id_: str) -> TurnSummary:
-        return summaries.turns(self.scenes([IN_TURN + id_]))[0]
-
-    def ids_starting(self, what: Literal["turn", "memory"], prefix: str, limit: int) -> list[str]:
-        """In order, so an exact match comes first."""
-        ids = {
-            id_
-            for op in self.operations()
-            for id_ in ([op.turn or ""] if what == "turn" else [m.id for m in op.mentions])
-        }
-        return sorted(id_ for id_ in ids if id_.startswith(prefix))[:limit]
-
-    def revision(self) -> tuple[object, ...]:
-        """Changes whenever `operations` or `verdicts` would."""
-        newest = self._run("SELECT id, span FROM operations ORDER BY id DESC LIMIT 1").fetchone()
-        rest = self._run(
-            "SELECT token, (SELECT max(rowid) FROM verdicts), (SELECT max(id) FROM revisions)"
-            " FROM edition"
-        )
-        return (newest, *rest.fetchone())
-
-    def operations(self) -> list[Operation]:
-        """History. Sequence numbers close up over pruned spans, so that a gap is a loss."""
-        with database.snapshot(self._connection):
-            operations = rows.load(self._connection, "form != 'foreign'")
-            runs = self._run("SELECT * FROM pruned ORDER BY process, first")
-            numbering.close_up(operations, [Pruned(*run) for run in runs])
-        return operations
-
     def spans(self) -> Iterator[Operation]:
         with database.snapshot(self._connection):
             (last,) = self._run("SELECT coalesce(max(id), 0) FROM operations").fetchone()
@@ -242,9 +196,6 @@ class SqliteStore:
 
     def add_verdict(self, pair: TextPair, model: str, corrects: bool) -> None:
         self._run("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?)", (*pair, model, corrects))
-
-    def health(self) -> Health:
-        return summaries.health(self.operations(), *self.rejections(_REJECTIONS_LISTED))
 
 
 def _bounds(trace: bytes) -> tuple[bytes, bytes]:
