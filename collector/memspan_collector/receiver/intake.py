@@ -4,9 +4,11 @@ import contextlib
 import hashlib
 import hmac
 import logging
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from http import HTTPStatus
 from itertools import islice
 
@@ -31,7 +33,7 @@ logger = logging.getLogger("memspan.collect")
 
 
 class Refusal(Exception):
-    """Nothing of the request was stored."""
+    """The request is not known to be stored. Sending it again does no harm."""
 
     def __init__(self, status: HTTPStatus, message: str) -> None:
         super().__init__(message)
@@ -46,6 +48,14 @@ def too_large() -> Refusal:
     )
 
 
+@dataclass(eq=False)
+class _Request:
+    operations: list[Operation]
+    rejections: list[Rejection]
+    is_done: bool = False
+    refusal: Refusal | None = None
+
+
 class Intake:
     def __init__(self, storage: Storage, token: str | None) -> None:
         self.needs_token = token is not None
@@ -55,7 +65,9 @@ class Intake:
         self._storage = storage
         self._token = (token or "").encode()
         self._room = threading.BoundedSemaphore(MAX_REQUESTS)
-        self._writing = threading.Lock()
+        self._changed = threading.Condition()
+        self._waiting: list[_Request] = []
+        self._is_writing = False
         self._trouble: str | None = None
         self._failed_at = 0.0
 
@@ -103,33 +115,57 @@ class Intake:
             response.partial_success.rejected_spans = len(rejections)
             response.partial_success.error_message = "; ".join(causes)
         if found:
-            self._commit(operations, rejections)
+            self._commit(_Request(operations, rejections))
         return response
 
     def is_healthy(self) -> bool:
         """A failed write counts only for a while, or a load balancer would never send another."""
         return self._trouble is None or time.monotonic() - self._failed_at > _UNHEALTHY_SECONDS
 
-    def _commit(self, operations: list[Operation], rejections: list[Rejection]) -> None:
-        if not self._writing.acquire(timeout=PATIENCE):
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The store is busy. Retry.")
+    def _commit(self, request: _Request) -> None:
+        """Requests that come in during one write go together in the next."""
+        batch: list[_Request] = []
+        with self._changed:
+            self._waiting.append(request)
+            self._changed.wait_for(lambda: request.is_done or not self._is_writing, PATIENCE)
+            if request not in self._waiting:  # another thread has taken it along
+                self._changed.wait_for(lambda: request.is_done)
+            elif self._is_writing:
+                self._waiting.remove(request)
+                raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The store is busy. Retry.")
+            else:
+                batch, self._waiting, self._is_writing = self._waiting, [], True
+        if batch:
+            self._write(batch)
+        if request.refusal is not None:
+            raise request.refusal
+
+    def _write(self, batch: list[_Request]) -> None:
+        operations = [op for request in batch for op in request.operations]
+        rejections = [rejection for request in batch for rejection in request.rejections]
+        cause: object = "see its log"
         try:
             with self._storage.open_to_add(PATIENCE) as store:
                 store.add(operations, rejections)
             self.stored += len(operations)
             self.rejected += len(rejections)
-            self._trouble = None
+            cause = self._trouble = None
         except MemspanError as error:
             if self._trouble != str(error):
                 logger.warning("%s Senders are told to retry.", error)
             self._trouble, self._failed_at = str(error), time.monotonic()
-            cause = error.__cause__ if not isinstance(error.__cause__, OSError) else None
-            raise Refusal(
-                HTTPStatus.SERVICE_UNAVAILABLE,
-                f"The store failed: {cause or 'see its log'}. Retry.",
-            ) from error
+            # Any other error may name a path, a host or a user, which a sender has no need of.
+            if isinstance(error.__cause__, sqlite3.Error):
+                cause = error.__cause__
         finally:
-            self._writing.release()
+            with self._changed:
+                for request in batch:
+                    request.is_done = True
+                    if cause is not None:
+                        message = f"The store failed: {cause}. Retry."
+                        request.refusal = Refusal(HTTPStatus.SERVICE_UNAVAILABLE, message)
+                self._is_writing = False
+                self._changed.notify_all()
 
 
 def _json(body: bytes) -> Iterator[Span | Malformed]:
