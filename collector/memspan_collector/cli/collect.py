@@ -4,6 +4,7 @@ import typer
 
 from memspan_collector import prose
 from memspan_collector.cli import options, terminal
+from memspan_collector.store.clickhouse.address import MAX_DAYS
 
 
 def collect(
@@ -21,6 +22,14 @@ def collect(
         str | None,
         typer.Option(envvar="MEMSPAN_TOKEN", help="The bearer token that senders must give."),
     ] = None,
+    keep_days: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=MAX_DAYS,
+            help="Have ClickHouse delete older spans, from now on; 0 keeps all.",
+        ),
+    ] = None,
     dir: options.Dir = None,
     db: options.Db = None,
     config: options.Config = None,
@@ -32,9 +41,11 @@ def collect(
     storage = options.location(context, dir, db, config).open().storage
     intake = Intake(storage, (token or "").strip() or None)
     server.check_address(intake, host)
+    if keep_days is not None:
+        storage.keep(keep_days)
     # A store that cannot be used is reported now, and not to the first sender.
     with storage.open_to_add(), storage.open():
-        terminal.say(f"Collecting into {storage.database}. Ctrl-C stops.")
+        terminal.say(f"Collecting into {storage.name}. Ctrl-C stops.")
     server.serve(intake, host, port, grpc_port, terminal.say)
     terminal.say(
         f"Stopped: {prose.count(intake.stored, 'span')} taken, {intake.rejected:,} rejected."

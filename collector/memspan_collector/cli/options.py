@@ -16,7 +16,10 @@ Dir = Annotated[
     typer.Option("--dir", help="The data folder. Default: $MEMSPAN_DIR, else ./.memspan."),
 ]
 Db = Annotated[
-    str | None, typer.Option("--db", help="Another store: a SQLite file, or sqlite:///FILE.")
+    str | None,
+    typer.Option(
+        "--db", help="Another store: a SQLite file, or clickhouse://USER@HOST:PORT/DATABASE."
+    ),
 ]
 Config = Annotated[
     Path | None,

@@ -52,6 +52,7 @@ def serve(
         )
     project = location.open()
     project.health()  # a bad store is reported here, not in a browser
+    project.storage.close()
     arguments = [
         "--dir",
         str(project.folder),

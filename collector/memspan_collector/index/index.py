@@ -65,8 +65,8 @@ class Index:
 
     def wipe(self) -> None:
         """Leave no byte of it. The next question builds it again."""
-        if self._storage.index.exists():
-            database = Database(self._storage.index)
+        for path in self._storage.indexes():
+            database = Database(path)
             database.follow("")
             if not database.shrink():
                 raise MemspanError(

@@ -8,6 +8,7 @@ import orjson
 
 from memspan_collector.errors import MemspanError
 from memspan_collector.model import Bookmark, Pruned
+from memspan_collector.store import numbering
 
 FILE = "pruned.json"
 
@@ -23,12 +24,7 @@ def news(spool: Path, bookmarks: Mapping[str, Bookmark]) -> tuple[list[Pruned], 
 
 
 def extend(spool: Path, runs: Iterable[Pruned]) -> None:
-    merged: list[Pruned] = []
-    for run in sorted([*_read(spool / FILE), *runs]):
-        if merged and merged[-1].process == run.process and run.first <= merged[-1].last + 1:
-            merged[-1] = merged[-1]._replace(last=max(merged[-1].last, run.last))
-        else:
-            merged.append(run)
+    merged = numbering.joined([*_read(spool / FILE), *runs])
     draft = spool / f"{FILE}.{os.getpid()}"
     with open(draft, "wb") as file:
         file.write(orjson.dumps(list(map(tuple, merged))))

@@ -8,6 +8,8 @@ from memspan_collector.model import Arrival, Bookmark, Operation, Pruned, Reject
 
 Assembler = Callable[[list[Operation], list[Operation]], list[Operation]]
 """Given a trace's foreign spans, and the native ones in it or of the same time."""
+TWIN_LAG = 1_000_000_000
+"""How much later than a foreign span the SDK's record of the same call may end."""
 
 
 class Changes(NamedTuple):

@@ -21,13 +21,11 @@ from memspan_collector.model import (
 )
 from memspan_collector.store import compaction, database, rows
 from memspan_collector.store.copies import FROM_SPOOL, SEALED
-from memspan_collector.store.interface import Assembler, Changes
+from memspan_collector.store.interface import TWIN_LAG, Assembler, Changes
 from memspan_collector.store.writer import Writer
 
 _TRACES_PER_COMMIT = 500
 _ROWS_PER_READ = 20_000
-# How much later than a foreign span the SDK's record of the same call may end.
-_TWIN_LAG = 1_000_000_000
 _IN_TRACE = "span BETWEEN ? AND ?"
 _IN_TURNS = "turn IN ({}) AND form != 'foreign'"
 _ALONE = "span IN ({}) AND +turn IS NULL AND form != 'foreign'"
@@ -85,7 +83,7 @@ class SqliteStore:
     ) -> None:
         within = rows.load(self._connection, _IN_TRACE, *_bounds(trace))
         period = "ended BETWEEN ? AND ? + ? AND form = 'native'"
-        nearby = rows.load(self._connection, period, started, ended, _TWIN_LAG)
+        nearby = rows.load(self._connection, period, started, ended, TWIN_LAG)
         found = within + [op for op in nearby if op.trace_id != trace.hex()]
         foreign, native, old = (
             [op for op in found if op.form is form]

@@ -1,0 +1,156 @@
+"""Talks to a ClickHouse server or to the embedded engine, and explains what goes wrong."""
+
+import contextlib
+import importlib.util
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from memspan_collector.errors import MemspanError
+from memspan_collector.store.clickhouse.address import PASSWORD_VARIABLE, Address
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver import Client
+
+Item = TypeVar("Item")
+
+_CONNECT_SECONDS = 5
+_SETTINGS = {
+    # An insert returns once its rows are on disk, whatever the user's profile says.
+    "async_insert": 0,
+    "distributed_foreground_insert": 1,
+    "insert_quorum": "auto",
+    # A read sees every shard, and keeps to one replica of each for as long as that one is well.
+    "skip_unavailable_shards": 0,
+    "load_balancing": "in_order",
+    "prefer_localhost_replica": 0,
+    "fallback_to_stale_replicas_for_distributed_queries": 0,
+}
+_ADVICE = {
+    "AUTHENTICATION_FAILED": f"Check the user in --db, and the password in {PASSWORD_VARIABLE}.",
+    "REQUIRED_PASSWORD": f"Set {PASSWORD_VARIABLE}.",
+    "ACCESS_DENIED": "docs/clickhouse.md lists the grants that memspan needs.",
+    "READONLY": "memspan changes settings, so give its user grants in place of readonly=1.",
+    "NOT_ENOUGH_SPACE": "Free some of its disk.",
+    "TOO_MANY_PARTS": "It merges more slowly than it is written to. Send larger batches.",
+    "CERTIFICATE_VERIFY_FAILED": "If a private authority signed its certificate, add ?ca=FILE.",
+    "WRONG_VERSION_NUMBER": "That port does not speak TLS; use clickhouse://.",
+    "is for clickhouse-client": "Name its HTTP port, usually 8123, or 8443 with TLS.",
+}
+
+# It logs each failure that it also raises.
+logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())
+
+
+class Connection:
+    """Threads may share one. Values reach SQL only as parameters, which the server binds."""
+
+    def __init__(self, address: Address, patience: float) -> None:
+        """`patience` is how many seconds a server may stay silent."""
+        if importlib.util.find_spec("clickhouse_connect") is None:
+            raise MemspanError(
+                'ClickHouse needs the clickhouse extra: run `pip install ".[clickhouse]"` in '
+                "memspan's clone."
+            )
+        if address.folder is not None and importlib.util.find_spec("chdb") is None:
+            raise MemspanError("chdb:// needs the embedded engine: run `pip install chdb`.")
+        self.address = address
+        self.cluster: str | None = None
+        """Set by `schema.prepare`, if the tables are spread over one."""
+        with self._explaining():
+            self._client = _client(address, patience)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def use_database(self) -> None:
+        self._client.database = self.address.database
+
+    def rows(self, query: str, **parameters: object) -> Sequence[Any]:
+        with self._explaining():
+            return self._client.query(query, parameters).result_rows
+
+    def run(self, statement: str, **parameters: object) -> None:
+        with self._explaining():
+            # `command` would put long parameters in the URL, where a proxy may refuse them.
+            self._client.raw_query(statement, parameters)
+
+    def insert(self, table: str, columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
+        """`columns` gives each name's type, which spares asking the server."""
+        if rows:
+            with self._explaining():
+                self._client.insert(
+                    table, rows, list(columns), column_type_names=list(columns.values())
+                )
+
+    def alter(self, table: str, change: str, *, wait: bool = True, **parameters: object) -> None:
+        """On every shard and replica."""
+        target = f"{table}_local ON CLUSTER `{self.cluster}`" if self.cluster else table
+        self.run(
+            f"ALTER TABLE {target} {change} SETTINGS mutations_sync = {2 * wait}", **parameters
+        )
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        from clickhouse_connect.driver.exceptions import ClickHouseError
+        from urllib3.exceptions import HTTPError
+
+        try:
+            yield
+        except (ClickHouseError, HTTPError, OSError) as error:
+            raise MemspanError(f"Cannot use the store {self.address}: {_cause(error)}") from error
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """A server takes at most 128 KiB in one parameter."""
+    rest = iter(items)
+    while chunk := list(islice(rest, size)):
+        yield chunk
+
+
+def _client(address: Address, patience: float) -> "Client":
+    import clickhouse_connect
+
+    if address.folder is not None:
+        address.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return clickhouse_connect.get_client(interface="chdb", path=str(address.folder))
+    return clickhouse_connect.get_client(
+        interface="https" if address.secure else "http",
+        host=address.host,
+        port=address.port,
+        username=address.user,
+        password=os.environ.get(PASSWORD_VARIABLE, ""),
+        ca_cert=address.ca,
+        settings=dict(_SETTINGS),
+        connect_timeout=min(patience, _CONNECT_SECONDS),
+        send_receive_timeout=patience,
+        query_retries=0,
+        autogenerate_session_id=False,  # a session runs one query at a time
+    )
+
+
+def _cause(error: BaseException) -> str:
+    text = str(error)
+    if "Cannot lock file" in text:
+        return (
+            "another process has it open, and the embedded engine allows only one. Stop that "
+            "process, or use a ClickHouse server."
+        )
+    if "Unable to open the chdb engine" in text and "already" in text:
+        return "this process has another chdb:// folder open, and the engine allows only one."
+    advice = next((f" {advice}" for sign, advice in _ADVICE.items() if sign in text), "")
+    if said := re.search(r"DB::\w*Exception: (.+)", text):
+        text = re.sub(r" \((version|for url) .*", "", said[1])
+    elif not isinstance(error, OSError):
+        text = _network_fault(error) or text.partition("\n")[0]
+    return f"{text.strip().rstrip('.')[:400]}.{advice}"
+
+
+def _network_fault(error: BaseException | None) -> str | None:
+    """The system's own words, from under the layers of the HTTP library."""
+    while error is not None and not isinstance(error, OSError):
+        error = error.__cause__ or error.__context__
+    return None if error is None else error.strerror or str(error)
