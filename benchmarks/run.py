@@ -6,6 +6,7 @@ import platform
 import re
 from pathlib import Path
 
+import clickhouse_store
 import collecting
 from frame import Benchmark
 from sdk import footprint, leaving, matching, search, startup, switched_off
@@ -19,6 +20,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "footprint": footprint.rows,
     "exit": leaving.rows,
     "collector": collecting.rows,
+    "clickhouse": clickhouse_store.rows,
 }
 
 
