@@ -204,6 +204,20 @@ TURNS = [
 ]
 
 
+@pytest.mark.parametrize("saved", [float, str])
+def test_engram_numbers_in_another_form(folder, tmp_path, saved):
+    candidates = [{"memoryId": "bus", "rank": saved(3), "score": saved(0.8)}]
+    events = [
+        engram(f"a{n}", 1, "store", memory={"id": "bus", "content": f"v{n}"}, sequence=saved(5 - n))
+        for n in range(5)
+    ]
+    events.append(engram("b0", 2, "retrieve", retrieval={"candidates": candidates}))
+    (tmp_path / "file").write_text("\n".join(map(json.dumps, [*events, TURNS[1]])))
+    folder.text("import", str(tmp_path / "file"))
+    assert (folder.rows("two")["bus"]["rank"], folder.rows("two")["bus"]["score"]) == (3, 0.8)
+    assert [v["content"][1] for v in folder.memory("bus")["versions"]] == list("43210")
+
+
 @pytest.mark.parametrize("form", ["bundle", "events first", "turns first"])
 def test_engram(folder, tmp_path, form):
     bundle = {"format": "engram.capture", "version": 1, "telemetry": EVENTS, "turns": TURNS}

@@ -67,10 +67,10 @@ class _Reader:
 
     def event(self) -> Operation:
         item = self._item
-        name, sequence = item.get("operation"), item.get("sequence")
+        name, sequence = item.get("operation"), _number(item.get("sequence"))
         if not isinstance(name, str) or name not in _KINDS:
             raise Malformed(f"operation is not one of {', '.join(_KINDS)}")
-        order = min(max(sequence, 0), _LAST_IN_MILLISECOND - 9) if type(sequence) is int else 0
+        order = min(max(int(sequence or 0), 0), _LAST_IN_MILLISECOND - 9)
         op = self._operation(_KINDS[name], self._id("eventId"), self._time("timestamp") + order + 1)
         op.method, op.mentions = name, self._mentions
         retrieval, mutation = _part(item, "retrieval", dict), _part(item, "mutation", dict)
@@ -99,9 +99,9 @@ class _Reader:
                 raise Malformed("a candidate is not an object")
             memory = {"id": candidate.get("memoryId"), **_part(candidate, "memory", dict)}
             hit = self._describe(Role.HIT, memory)
-            rank, chosen = candidate.get("rank"), candidate.get("selected")
-            hit.rank = rank if type(rank) is int and 0 < rank <= content.MAX_RECORDS else place
-            hit.score = content.number(candidate.get("score"))
+            rank, chosen = _number(candidate.get("rank")), candidate.get("selected")
+            hit.rank = int(rank) if rank is not None and 1 <= rank <= content.MAX_RECORDS else place
+            hit.score = _number(candidate.get("score"))
             if isinstance(chosen, bool) or "selectedIds" in retrieval:
                 hit.selected = chosen if isinstance(chosen, bool) else hit.id in selected
             hit.drop_reason = self._bounds.label(candidate.get("filterReason"))
@@ -182,6 +182,14 @@ def _part(parent: _Object, name: str, kind: type) -> Any:
     if value is not None and not isinstance(value, kind):
         raise Malformed(f"{name} is {type(value).__name__}, not {kind.__name__}")
     return value or kind()
+
+
+def _number(value: object) -> float | None:
+    """A tool that rewrote the capture may have saved 2 as 2.0 or "2"."""
+    try:
+        return content.number(float(value) if isinstance(value, str) else value)
+    except ValueError:
+        return None
 
 
 def _ids(parent: _Object, name: str) -> list[str]:
