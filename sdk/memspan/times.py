@@ -3,6 +3,8 @@
 import re
 from datetime import date, datetime, time, timezone, tzinfo
 
+_CANONICAL = re.compile(r"\d{4}-\d\d-\d\dT[012]\d:\d\d:\d\d(?:\.(?!0{6})\d{6})?\+00:00")
+
 
 def parse_iso(text: str) -> datetime:
     """Python 3.10 reads neither "Z", "+0000" nor a fraction that is not 3 or 6 digits long."""
@@ -22,9 +24,9 @@ def utc_text(value: object, assume: tzinfo | None = None) -> str | None:
     """
     try:
         if isinstance(value, str):
-            value = parse_iso(value)
-        if type(value) is datetime and value.tzinfo is timezone.utc:
-            return value.isoformat()
+            text, value = value, parse_iso(value)
+            if _CANONICAL.fullmatch(text):  # writing a time out is slower than reading it
+                return text
         if not isinstance(value, date):
             return None
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
