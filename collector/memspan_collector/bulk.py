@@ -1,4 +1,4 @@
-"""For code that makes many objects at once, and no cycles."""
+"""For code that makes many objects at once."""
 
 import contextlib
 import gc

@@ -150,7 +150,7 @@ class Operation:
 
     @property
     def position(self) -> Position:
-        return (self.ended, self.process, self.sequence, self.span)
+        return (self.ended, self.process, self.sequence, self.trace_id + self.span_id)
 
     @property
     def span(self) -> str:
@@ -199,8 +199,8 @@ class Operation:
         if self.failed:
             return
         for mention in self.mentions:
-            for parent in mention.derived_from or ():
-                yield Link(parent, Relation.DERIVED, mention.id)
+            if mention.derived_from:
+                yield from (Link(id_, Relation.DERIVED, mention.id) for id_ in mention.derived_from)
             if mention.restates is not None:
                 yield Link(mention.restates, Relation.RESTATED, mention.id)
         if self.kind is Kind.SUMMARIZE:

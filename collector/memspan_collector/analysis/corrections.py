@@ -45,6 +45,7 @@ class Corrections:
         self._judged: dict[str, list[str]] = defaultdict(list)
         for pair in verdicts:
             self._judged[pair.old].append(labels.of_fingerprint(pair.new))
+        self._shared: dict[tuple[Version | None, str | None], list[list[_Entry]]] = {}
         self._filed: dict[str, list[_Entry]] = {}
 
     def of(self, memory: Memory, op: Operation) -> Correction | None:
@@ -52,19 +53,28 @@ class Corrections:
         old = memory.at(op.position)
         if old.version is None:
             return None
-        place = shelf(memory)
-        wanted = [*labels.of_slots(place, old), *self._judged.get(old.version.fingerprint, ())]
         since = old.written_at or old.version.operation.ended
-        runs = [_between(self._under(label), since, op.ended) for label in wanted]
-        for written_at, id_ in heapq.merge(*runs, reverse=True):
+        runs = [_between(entries, since, op.ended) for entries in self._rivals(memory, old)]
+        for written_at, id_ in heapq.merge(*runs, reverse=True) if runs else ():
             other = self._history.memory(id_)
             new = other.at(op.position)
             is_rival = (
-                new.written_at == written_at and other is not memory and shelf(other) == place
+                new.written_at == written_at
+                and other is not memory
+                and shelf(other) == shelf(memory)
             )
             if is_rival and _is_newer(new, old, op) and (found := self._compare(memory, other, op)):
                 return found
         return None
+
+    def _rivals(self, memory: Memory, state: State) -> list[list[_Entry]]:
+        """What is filed under each label that it shares with another memory. Most share none."""
+        if (key := (state.version, state.key)) not in self._shared:
+            assert state.version is not None
+            judged = self._judged.get(state.version.fingerprint, ())
+            filed = map(self._under, (*labels.of_slots(shelf(memory), state), *judged))
+            self._shared[key] = [own for own in filed if any(id_ != memory.id for _, id_ in own)]
+        return self._shared[key]
 
     def by_key(self, memory: Memory) -> Iterator[tuple[Memory, Position, Position | None]]:
         """Each memory that was the newer value under this one's key, from when and until when."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from memspan.conventions import Kind, Role
@@ -15,6 +15,9 @@ _DESCRIPTION = (
     *("store", "owner", "scope", "tier", "origin", "source", "key"),
     *("importance", "metadata", "expires_at"),
 )
+_description_of = attrgetter(*_DESCRIPTION)
+_shown_by = attrgetter(*_DESCRIPTION, "fingerprint", "status", "never_expires")
+_CHECKED, _HIT = Role.CHECKED, Role.HIT  # an enum is slow to look up
 _WRITES = {Kind.UPDATE: Change.UPDATED, Kind.SUMMARIZE: Change.SUMMARIZED}
 _CHANGES_NOTHING = (Kind.RETRIEVE, Kind.LOAD, Kind.PROMPT)
 
@@ -25,10 +28,20 @@ def apply(
     """Returns whether it made any difference."""
     state, events = memory.state, len(memory.events)
     filled = _fill_in_text(memory, mention)
-    if mention.role is not Role.CHECKED:
-        spelled = op.status if op.kind is Kind.TRANSITION else mention.status
-        _apply(memory, mention, op, None if spelled is None else classify(spelled))
-    return filled or memory.state is not state or len(memory.events) > events
+    if mention.role is _CHECKED or (mention.role is _HIT and _repeats(mention, memory)):
+        return filled
+    spelled = op.status if op.kind is Kind.TRANSITION else mention.status
+    _apply(memory, mention, op, None if spelled is None else classify(spelled))
+    is_news = memory.state is not state or len(memory.events) > events
+    if mention.role is _HIT and not is_news and not op.failed and not _beside_a_change(memory, op):
+        memory.last_repeat = (state, _shown_by(mention))
+    return filled or is_news
+
+
+def _repeats(hit: Mention, memory: Memory) -> bool:
+    """Whether just such a hit has told nothing new since the memory last changed. Most do."""
+    last = memory.last_repeat
+    return last is not None and last[0] is memory.state and last[1] == _shown_by(hit)
 
 
 def _apply(memory: Memory, mention: Mention, op: Operation, status: Status | None) -> None:
@@ -71,19 +84,18 @@ def _note(
 
 def _described(state: State, mention: Mention) -> State:
     """What a mention leaves out keeps its last known value."""
+    pairs = zip(_DESCRIPTION, _description_of(mention), _description_of(state), strict=True)
     changes: dict[str, Any] = {
-        name: value
-        for name in _DESCRIPTION
-        if (value := getattr(mention, name)) is not None and value != getattr(state, name)
+        name: new for name, new, old in pairs if new is not None and new != old
     }
     if mention.never_expires:
         changes["expires_at"] = None
-    return replace(state, **changes) if changes else state
+    return state._replace(**changes) if changes else state
 
 
 def _with_status(state: State, status: Status) -> State:
     successor = state.superseded_by if is_retired(status) else None
-    return replace(state, status=status, reported_status=status, superseded_by=successor)
+    return state._replace(status=status, reported_status=status, superseded_by=successor)
 
 
 def _new_version(memory: Memory, mention: Mention, op: Operation) -> Version:
@@ -107,7 +119,7 @@ def _differs(state: State, mention: Mention) -> bool:
 def _reinstated(state: State) -> State:
     if word(state.status) not in (DEPRECATED, FORGOTTEN):
         return state
-    return replace(state, status=None, reported_status=None, superseded_by=None)
+    return state._replace(status=None, reported_status=None, superseded_by=None)
 
 
 def _write(memory: Memory, mention: Mention, op: Operation, status: Status | None) -> None:
@@ -115,16 +127,16 @@ def _write(memory: Memory, mention: Mention, op: Operation, status: Status | Non
     rewritten = _differs(state, mention)
     asserted_anew = op.kind is Kind.SUPERSEDE or (rewritten and op.kind is not Kind.UPDATE)
     if word(state.status) == FORGOTTEN:
-        state = replace(_reinstated(state), expires_at=None)
+        state = _reinstated(state)._replace(expires_at=None)
     elif asserted_anew:
         state = _reinstated(state)
-    state = replace(_described(state, mention), pending=bool(op.pending))
+    state = _described(state, mention)._replace(pending=bool(op.pending))
     # Masked texts can look alike and still differ.
     if rewritten or (mention.masked and mention.fingerprint):
-        state = replace(state, version=_new_version(memory, mention, op))
+        state = state._replace(version=_new_version(memory, mention, op))
     # An update that leaves the text alone only touches the memory.
     if rewritten or (mention.fingerprint is not None and op.kind is not Kind.UPDATE):
-        state = replace(state, written_at=op.ended)
+        state = state._replace(written_at=op.ended)
     if status is not None:
         state = _with_status(state, status)
     if op.user is not None:
@@ -140,9 +152,8 @@ def _write(memory: Memory, mention: Mention, op: Operation, status: Status | Non
 def _observe(memory: Memory, mention: Mention, op: Operation, status: Status | None) -> None:
     """The provider showed the memory as it has it, which may be news."""
     known = memory.state
-    last = next((e for e in reversed(memory.events) if e.change is not Change.FAILED), None)
-    if last is not None and last.operation.ended > op.started and last.operation is not op:
-        return  # it ran beside a change, so it may rightly show either side of that
+    if _beside_a_change(memory, op):
+        return  # so it may rightly show either side of that
     version = memory.version_with(mention.fingerprint) if _differs(known, mention) else None
     if version and known.version and known.version.written and mention.role is Role.HIT:
         # A stale index or cache: the write stands, and the rest of this hit is as old as its text.
@@ -150,10 +161,10 @@ def _observe(memory: Memory, mention: Mention, op: Operation, status: Status | N
         return
     state, change = _described(known, mention), None
     if state.pending:
-        state = replace(state, pending=False)
+        state = state._replace(pending=False)
     if _differs(known, mention):
         version = _new_version(memory, mention, op)
-        state = replace(state, version=version, written_at=mention.written_at)
+        state = state._replace(version=version, written_at=mention.written_at)
         if known.version is not None:
             change = Change.CHANGED_OUT_OF_SIGHT
             if word(known.status) == FORGOTTEN:
@@ -164,12 +175,23 @@ def _observe(memory: Memory, mention: Mention, op: Operation, status: Status | N
             state = _with_status(state, status)
         if word(state.status) != word(known.status):
             change = change or Change.CHANGED_OUT_OF_SIGHT
-    if last is None:
+    if _last_change(memory) is None:
         change = Change.FIRST_SEEN
     if change is None:
         memory.advance(op.position, state)
     else:
         _note(memory, change, op, state, version=version)
+
+
+def _last_change(memory: Memory) -> Operation | None:
+    return next(
+        (e.operation for e in reversed(memory.events) if e.change is not Change.FAILED), None
+    )
+
+
+def _beside_a_change(memory: Memory, op: Operation) -> bool:
+    last = _last_change(memory)
+    return last is not None and last.ended > op.started and last is not op
 
 
 def _act_on(memory: Memory, mention: Mention, op: Operation, status: Status | None) -> None:
@@ -181,7 +203,7 @@ def _act_on(memory: Memory, mention: Mention, op: Operation, status: Status | No
         if all(successor.id != memory.id for successor in successors):  # else it is a new version
             by = successors[0].id if successors else None
             status = FORGOTTEN if word(state.status) == FORGOTTEN else DEPRECATED
-            state = replace(state, status=status, superseded_by=by)
+            state = state._replace(status=status, superseded_by=by)
             _note(memory, Change.SUPERSEDED, op, state, successors)
     elif op.kind is Kind.TRANSITION and status is not None:
         state = _with_status(state, status)
@@ -189,4 +211,4 @@ def _act_on(memory: Memory, mention: Mention, op: Operation, status: Status | No
     elif op.kind is Kind.LINK and op.relation is not None:
         _note(memory, Change.LINKED, op, state, op.having(Role.TARGET))
     elif op.kind is Kind.FORGET:
-        _note(memory, Change.FORGOTTEN, op, replace(state, status=FORGOTTEN))
+        _note(memory, Change.FORGOTTEN, op, state._replace(status=FORGOTTEN))

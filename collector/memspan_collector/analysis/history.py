@@ -113,11 +113,14 @@ class History:
         self._out_of[link.source].append(edge)
         return True
 
+    def has_edges_into(self, id_: str) -> bool:
+        """At any time, so it serves only to rule things out."""
+        return self.memory(id_).id in self._into
+
     def edges_into(
         self, id_: str, relations: Collection[Relation], at: Position | None = None
     ) -> list[Edge]:
-        self.memory(id_)
-        return _among(self._into[id_].values(), relations, at) if id_ in self._into else []
+        return _among(self._into[id_].values(), relations, at) if self.has_edges_into(id_) else []
 
     def edges_out_of(
         self, id_: str, relations: Collection[Relation], at: Position | None = None
@@ -158,8 +161,14 @@ class History:
             parts, past = own.get(id_, []), pasts.get(id_)
             if past is not None:
                 spans = {op.span for op in past.operations}
-                parts = [part for part in archived.get(id_, ()) if part[0].span in spans] + parts
-                parts.sort(key=lambda part: part[0].position)
+                earlier = [part for part in archived.get(id_, ()) if part[0].span in spans]
+                earlier.sort(key=_by_operation)
+                parts = earlier + parts
+                if (
+                    0 < (n := len(earlier)) < len(parts)
+                    and parts[n - 1][0].ended >= parts[n][0].ended
+                ):
+                    parts.sort(key=_by_operation)
             self._fold(id_, parts)
             if past is not None and past.restated:
                 self._restore_inferences(id_, past)
@@ -184,6 +193,10 @@ class History:
         for source, span in past.restated:
             if (op := self._shaping.get(span)) and op.scene not in self.own_scenes:
                 self.add_edge(Link(source, Relation.RESTATED, id_), op)
+
+
+def _by_operation(part: _Part) -> Position:
+    return part[0].position
 
 
 def _parts(operations: Iterable[Operation]) -> dict[str, list[_Part]]:

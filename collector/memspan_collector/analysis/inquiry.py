@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from memspan_collector.analysis.archive import Archive
@@ -11,7 +10,7 @@ from memspan_collector.analysis.history import History
 from memspan_collector.analysis.register import Register
 from memspan_collector.analysis.restatements import restatements
 from memspan_collector.analysis.roots import Ancestry
-from memspan_collector.analysis.scene import Scene
+from memspan_collector.analysis.scene import Scene, archived_scenes, scenes_of
 from memspan_collector.analysis.settings import Settings
 from memspan_collector.analysis.taint import Taint
 from memspan_collector.model import Operation, TextPair
@@ -35,32 +34,21 @@ class Inquiry:
         self.settings = settings
         self._verdicts = verdicts or {}
         self.history = History(operations, settings.status_words, archive, replacing)
-        self.scenes = self._scenes(self.history.operations)
+        self.scenes = scenes_of(self.history.operations, self.history)
         """Those of `operations`, by key, in the order that they began."""
         inferred = [found for scene in self.scenes.values() for found in restatements(scene)]
         for link, op in sorted(inferred, key=lambda found: found[1].position):
             self.history.add_edge(link, op)
-        self.register = Register(self.history, self.scenes, self.load)
+        self.register = Register(self.history, self.scenes)
         self.ancestry = Ancestry(self.history)
         self.corrections = Corrections(self.history, self._verdicts)
         self.taint = Taint(self.history, self.ancestry, self.corrections)
 
     def load(self, keys: Collection[str]) -> list[Scene]:
         """In the order of `keys`, leaving out any that is no longer on record."""
-        archived = [key for key in keys if key not in self.scenes]
-        found = self.from_archive(self.history.archive.operations(archived) if archived else [])
+        found = archived_scenes([key for key in keys if key not in self.scenes], self.history)
         return [scene for key in keys if (scene := self.scenes.get(key) or found.get(key))]
-
-    def from_archive(self, operations: list[Operation]) -> dict[str, Scene]:
-        """The scenes of operations that the caller has fetched."""
-        return self._scenes(self.history.adopt(operations))
 
     def supposing(self, operations: Iterable[Operation]) -> Inquiry:
         """The archive's recording, if these were all the operations of their scenes."""
         return Inquiry(operations, self.settings, self._verdicts, self.history.archive)
-
-    def _scenes(self, operations: list[Operation]) -> dict[str, Scene]:
-        grouped: dict[str, list[Operation]] = defaultdict(list)
-        for op in operations:
-            grouped[op.scene].append(op)
-        return {key: Scene.of(own, self.history) for key, own in grouped.items()}

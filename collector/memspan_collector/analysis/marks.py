@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -52,8 +51,19 @@ class Troubles:
         self._history = history
         self._ancestry = ancestry
         self._corrections = corrections
-        self.of = functools.cache(self._of)
-        self.vouched_for = functools.cache(self._vouched_for)
+        self._marks: dict[str, list[Mark]] = {}
+        self._vouched: dict[str, Position | None] = {}
+
+    def of(self, id_: str) -> list[Mark]:
+        if id_ not in self._marks:
+            self._marks[id_] = self._of(id_)
+        return self._marks[id_]
+
+    def vouched_for(self, id_: str) -> Position | None:
+        """When a person approved it, or a trusted witness confirmed it."""
+        if id_ not in self._vouched:
+            self._vouched[id_] = self._vouched_for(id_)
+        return self._vouched[id_]
 
     def _of(self, id_: str) -> list[Mark]:
         memory = self._history.memory(id_)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from memspan.conventions import Word
 from memspan_collector import prose
@@ -25,8 +25,7 @@ class Version:
     """Whether its write was recorded; if not, it was only seen."""
 
 
-@dataclass(frozen=True, slots=True)
-class State:
+class State(NamedTuple):
     """What is known of a memory at one point. None is unknown."""
 
     version: Version | None = None
@@ -79,8 +78,10 @@ class Change(Word):
     FAILED = "failed"
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+_WRITES = (Change.STORED, Change.UPDATED, Change.SUMMARIZED)
+
+
+class Event(NamedTuple):
     memory: str
     change: Change
     operation: Operation
@@ -93,7 +94,7 @@ class Event:
 
     @property
     def is_write(self) -> bool:
-        return self.change in (Change.STORED, Change.UPDATED, Change.SUMMARIZED)
+        return self.change in _WRITES
 
     @property
     def position(self) -> Position:
@@ -112,6 +113,8 @@ class Memory:
     operations: list[Operation] = field(default_factory=list)
     """Those that shaped it. Folding only these gives the same memory."""
     texts_filled_in: int = 0
+    last_repeat: tuple[State, object] | None = None
+    """A state, and what a hit showed that left it as it was."""
     states: list[State] = field(default_factory=list)
     _positions: list[Position] = field(default_factory=list)
 
@@ -126,7 +129,7 @@ class Memory:
 
     def at(self, position: Position | None) -> State:
         """The state just after `position`; None means the latest."""
-        if position is None:
+        if position is None or not self._positions or position >= self._positions[-1]:
             return self.state
         index = bisect_right(self._positions, position)
         return self.states[index - 1] if index else _UNKNOWN

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain, islice
 
@@ -13,7 +13,7 @@ from memspan_collector.analysis.archive import Note
 from memspan_collector.analysis.history import History
 from memspan_collector.analysis.memory import Event
 from memspan_collector.analysis.reads import FOREVER, subject
-from memspan_collector.analysis.scene import Scene
+from memspan_collector.analysis.scene import Scene, archived_scenes
 from memspan_collector.model import Operation
 
 WRITES = (Kind.STORE, Kind.UPDATE, Kind.SUPERSEDE, Kind.SUMMARIZE)
@@ -79,15 +79,9 @@ def _confirms(op: Operation) -> bool:
 
 
 class Register:
-    def __init__(
-        self,
-        history: History,
-        scenes: Mapping[str, Scene],
-        load: Callable[[Collection[str]], list[Scene]],
-    ) -> None:
+    def __init__(self, history: History, scenes: Mapping[str, Scene]) -> None:
         self._history, self._archive, self._reads = history, history.archive, history.reads
         self._scenes = scenes
-        self._load = load
         self._loaded: dict[str, Scene] = dict(scenes)
 
     def has_turn(self, *, user: str | None = None, session: str | None = None) -> bool:
@@ -163,7 +157,7 @@ class Register:
 
     def _fetch(self, keys: Collection[str]) -> None:
         missing = {key for key in keys if key not in self._loaded}
-        self._loaded.update((scene.key, scene) for scene in self._load(missing))
+        self._loaded |= archived_scenes(missing, self._history)
 
     def _any_note(self, topic: str, since: int) -> bool:
         return self._any((note.scene for note in self._notes(topic, since, FOREVER)), topic)

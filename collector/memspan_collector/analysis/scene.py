@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,13 +15,14 @@ from memspan_collector.analysis.history import History
 from memspan_collector.analysis.memory import Change, Event, Memory, State, Version
 from memspan_collector.analysis.status import Status
 from memspan_collector.analysis.usage import Use, is_whole, missing_spans, uses
-from memspan_collector.model import Operation, Position, TurnSummary
+from memspan_collector.model import Mention, Operation, Position, TurnSummary
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Fact:
     """A memory that a turn retrieved or loaded."""
 
+    id: str
     memory: Memory
     use: Use = field(repr=False)
     content: Any
@@ -30,10 +32,6 @@ class Fact:
     """When it was loaded, or else last retrieved."""
     then: State = field(repr=False)
     status: Status | None
-
-    @property
-    def id(self) -> str:
-        return self.memory.id
 
     @property
     def name(self) -> str:
@@ -71,11 +69,6 @@ class Scene:
     events: Sequence[Event] = field(repr=False)
     history: History = field(repr=False)
 
-    @staticmethod
-    def of(operations: Sequence[Operation], history: History) -> Scene:
-        """Given its operations in order."""
-        return Scene(_summary(operations), operations, history.events_of(operations), history)
-
     @property
     def key(self) -> str:
         return self.operations[0].scene
@@ -95,12 +88,15 @@ class Scene:
 
     @cached_property
     def facts(self) -> list[Fact]:
-        memory, end = self.history.memory, self.operations[-1].position
-        return [_fact(use, memory(use.id), end) for use in self.uses]
+        loaded, memory, end = iter(self.loaded), self.history.memory, self.operations[-1].position
+        return [
+            next(loaded) if use.loaded else _fact(use, memory(use.id), end) for use in self.uses
+        ]
 
     @cached_property
     def loaded(self) -> list[Fact]:
-        return [fact for fact in self.facts if fact.use.loaded]
+        memory, end = self.history.memory, self.operations[-1].position
+        return [_fact(use, memory(use.id), end) for use in self.uses if use.loaded]
 
     @cached_property
     def relied_on(self) -> list[Fact]:
@@ -137,7 +133,7 @@ class Scene:
     def finished(self) -> bool:
         return bool(self.of_kind(Kind.TURN))
 
-    @property
+    @cached_property
     def whole(self) -> bool:
         return is_whole(self.operations)
 
@@ -158,6 +154,20 @@ class Scene:
         return self.feedback is not None and self.feedback.feedback_ok is False
 
 
+def scenes_of(operations: Iterable[Operation], history: History) -> dict[str, Scene]:
+    """By key, given operations in order that are the history's own or that it has adopted."""
+    grouped: dict[str, list[Operation]] = defaultdict(list)
+    for op in operations:
+        grouped[op.scene].append(op)
+    return {
+        k: Scene(_summary(own), own, history.events_of(own), history) for k, own in grouped.items()
+    }
+
+
+def archived_scenes(keys: Collection[str], history: History) -> dict[str, Scene]:
+    return scenes_of(history.adopt(history.archive.operations(keys)), history) if keys else {}
+
+
 def _summary(operations: Sequence[Operation]) -> TurnSummary | None:
     if (id_ := operations[0].turn) is None:
         return None
@@ -175,9 +185,12 @@ def _summary(operations: Sequence[Operation]) -> TurnSummary | None:
 
 def _fact(use: Use, memory: Memory, end: Position) -> Fact:
     moment = use.moment
-    then = memory.at(moment.position)
-    hits = [hit for search, hit in use.hits if search.position <= moment.position]
-    seen = hits[-1] if hits else use.hit
+    at = moment.position
+    then = memory.at(at)
+    if len(use.hits) == 1:
+        seen: Mention | None = use.hits[0][1]
+    else:
+        seen = next((hit for op, hit in reversed(use.hits) if op.position <= at), use.hit)
     check = use.check
     # The prompt may hold another version than the search returned.
     if use.loaded and check and (seen is None or check[1].fingerprint != seen.fingerprint):
@@ -186,4 +199,4 @@ def _fact(use: Use, memory: Memory, end: Position) -> Fact:
     if seen and seen.fingerprint and (version is None or version.fingerprint != seen.fingerprint):
         version = memory.version_with(seen.fingerprint, end)
     content = seen.content if seen and seen.content is not None else version and version.content
-    return Fact(memory, use, content, version, moment, then, then.status_at(moment.ended))
+    return Fact(use.id, memory, use, content, version, moment, then, then.status_at(moment.ended))

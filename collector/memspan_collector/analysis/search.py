@@ -21,6 +21,7 @@ _MIN_QUOTED_WORDS = 3
 _MAX_INDEXED = 20_000
 _MAX_BEGINNINGS = 24
 _BEGINNING = 4
+_ASCII_FOLDED = [c.lower() if c.isalnum() else " " for c in map(chr, range(128))]
 _NOT_WORDS = re.compile(r"[\W_]+")
 
 
@@ -118,4 +119,6 @@ def beginnings(text: str) -> list[str]:
 
 
 def _fold(text: str) -> str:
+    if text.isascii():  # several times as fast
+        return " ".join(text.translate(_ASCII_FOLDED).split())
     return _NOT_WORDS.sub(" ", unicodedata.normalize("NFKC", text).casefold()).strip()

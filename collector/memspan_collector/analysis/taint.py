@@ -47,9 +47,13 @@ class Taint:
     def _holding(self, id_: str, trouble: Trouble, at: Position) -> list[Mark]:
         if id_ not in self._inherited:
             self._work_out(id_)
-        return [m for m in self._inherited[id_] if m.trouble is trouble and m.holds_at(at)]
+        marks = self._inherited[id_]
+        return marks and [m for m in marks if m.trouble is trouble and m.holds_at(at)]
 
     def _work_out(self, id_: str) -> None:
+        if not self._history.has_edges_into(id_):
+            self._inherited[id_] = []
+            return
         family, has_cycle = self._parents_first(id_)
         self._inherited.update((member, []) for member in family)
         changed = True

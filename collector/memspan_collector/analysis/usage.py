@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from memspan.conventions import IN_PROMPT, Kind, Presence, Role, Word
 from memspan_collector.model import Mention, Operation
 
-_MOST_FIRST = list(Presence)
+_MOST_FIRST = {presence: place for place, presence in enumerate(Presence)}
 
 
 class Evidence(Word):
@@ -24,9 +24,12 @@ class Use:
     """One memory in one turn. For the yes-or-no facts, None is unknown."""
 
     id: str
-    hits: list[tuple[Operation, Mention]] = field(default_factory=list)
-    loads: list[Operation] = field(default_factory=list)
-    checks: list[tuple[Operation, Mention]] = field(default_factory=list)
+    hits: list[tuple[Operation, Mention]]
+    loads: list[Operation]
+    checks: list[tuple[Operation, Mention]]
+    check: tuple[Operation, Mention] | None = None
+    """From the first prompt that held the most of it."""
+    presence: Presence | None = None
     retrieved: bool | None = None
     loaded: bool | None = None
     load_evidence: Evidence | None = None
@@ -48,19 +51,6 @@ class Use:
         return None if self.selected else next(reasons, None)
 
     @property
-    def check(self) -> tuple[Operation, Mention] | None:
-        """From the first prompt that held the most of it."""
-        return min(
-            self.checks,
-            key=lambda check: _MOST_FIRST.index(check[1].presence or Presence.UNKNOWN),
-            default=None,
-        )
-
-    @property
-    def presence(self) -> Presence | None:
-        return None if self.check is None else self.check[1].presence
-
-    @property
     def historical(self) -> bool:
         return bool(self.loads) and all(load.historical for load in self.loads)
 
@@ -75,13 +65,15 @@ class Use:
 
 
 def missing_spans(operations: Sequence[Operation]) -> int | None:
-    """How many of a turn's spans never arrived; None if its end, which counts them, did not."""
+    """How many of a turn's spans never arrived; None if its end, which counts them, did not.
+
+    `operations` are in order.
+    """
     # An inferred turn ends again each time that another model call carries it on.
-    end = next((op for op in reversed(operations) if op.kind is Kind.TURN), None)
-    if end is None or end.turn_spans is None:
-        return None
-    arrived = sum(op.position < end.position for op in operations)
-    return max(end.turn_spans - arrived, 0)
+    for arrived in range(len(operations) - 1, -1, -1):
+        if (end := operations[arrived]).kind is Kind.TURN:
+            return None if end.turn_spans is None else max(end.turn_spans - arrived, 0)
+    return None
 
 
 def is_whole(operations: Sequence[Operation]) -> bool:
@@ -91,36 +83,53 @@ def is_whole(operations: Sequence[Operation]) -> bool:
 
 def uses(operations: Sequence[Operation]) -> list[Use]:
     """Given one turn's operations in order: its hits, search by search, then other loads."""
-    done = [op for op in operations if not op.failed]
     found: dict[str, Use] = {}
-    for kind in (Kind.RETRIEVE, Kind.LOAD, Kind.PROMPT):
-        for op in (op for op in done if op.kind is kind):
-            for mention in op.mentions:
-                if mention.id not in found:
-                    found[mention.id] = Use(mention.id)
-                use = found[mention.id]
-                if kind is Kind.RETRIEVE:
-                    use.hits.append((op, mention))
-                elif kind is Kind.LOAD:
-                    use.loads.append(op)
-                elif mention.role is Role.CHECKED:
-                    use.checks.append((op, mention))
+    done = [op for op in operations if op.error is None]
+    searches, loads, prompts = (
+        [op for op in done if op.kind is kind] for kind in (Kind.RETRIEVE, Kind.LOAD, Kind.PROMPT)
+    )
+    for op in (*searches, *loads, *prompts):
+        for mention in op.mentions:
+            if mention.id not in found:
+                found[mention.id] = Use(mention.id, [], [], [])
+    for op in searches:
+        for mention in op.mentions:
+            found[mention.id].hits.append((op, mention))
+    for op in loads:
+        for mention in op.mentions:
+            found[mention.id].loads.append(op)
+    for op in prompts:
+        for mention in op.having(Role.CHECKED):
+            use = found[mention.id]
+            use.checks.append((op, mention))
+            if use.check is None or _holds_more(mention.presence, use.presence):
+                use.check, use.presence = (op, mention), mention.presence
+    if found:
+        _judge(found.values(), operations, loads)
+    return [use for use in found.values() if use.hits or use.loads or use.loaded]
 
+
+def _holds_more(one: Presence | None, other: Presence | None) -> bool:
+    return _MOST_FIRST[one or Presence.UNKNOWN] < _MOST_FIRST[other or Presence.UNKNOWN]
+
+
+def _judge(found: Iterable[Use], operations: Sequence[Operation], loads: list[Operation]) -> None:
     whole = is_whole(operations)
-    loads = [op for op in done if op.kind is Kind.LOAD]
     all_loads_known = whole and bool(loads) and not any(load.gaps for load in loads)
-    lost_spans = missing_spans(operations) or any(op.kind is Kind.GAP for op in operations)
-    for use in found.values():
+    lost_spans = not whole and (
+        missing_spans(operations) or any(op.kind is Kind.GAP for op in operations)
+    )
+    absent, observed = Presence.ABSENT, Evidence.OBSERVED  # an enum is slow to look up
+    for use in found:
         use.retrieved = True if use.hits else False if whole else None
         if use.presence in IN_PROMPT:
-            use.loaded, use.load_evidence = True, Evidence.OBSERVED
-        elif use.presence is Presence.ABSENT and not lost_spans and not _loaded_later(use):
-            use.loaded, use.load_evidence = False, Evidence.OBSERVED
+            use.loaded, use.load_evidence = True, observed
+        elif use.presence is absent and not lost_spans and not (use.loads and _loaded_later(use)):
+            use.loaded, use.load_evidence = False, observed
         elif use.loads:
             use.loaded, use.load_evidence = True, Evidence.REPORTED
         elif all_loads_known:
             use.loaded, use.load_evidence = False, Evidence.REPORTED
-    return [use for use in found.values() if use.hits or use.loads or use.loaded]
 
 
 def _loaded_later(use: Use) -> bool:

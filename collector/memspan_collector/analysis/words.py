@@ -12,13 +12,14 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-import snowballstemmer
+import Stemmer
 
 from memspan.jsontext import TEXT_FIELDS, leaves
 
 _MAX_COMPARED = 4_000
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
 _TOKEN = re.compile(rf"[{_IDEOGRAPHS}]+|(?:(?![{_IDEOGRAPHS}])[^\W_]|[\u0900-\u0dff])+[+#]*")
+_ASCII_TOKEN = re.compile(r"[A-Za-z0-9]+[+#]*")  # the same, and several times as fast
 _UNSPACED = re.compile(f"[{_IDEOGRAPHS}]")
 _PAIR = re.compile(f"([{_IDEOGRAPHS}])(?=([{_IDEOGRAPHS}]?))")
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|[;\n]")
@@ -90,24 +91,28 @@ def read_claim(text: str) -> Claim:
     """`claim`, for a text of any length."""
     stems: list[str] = []
     specifics: set[str] = set()
+    pattern = _ASCII_TOKEN if text.isascii() else _TOKEN
     for sentence in _SENTENCE_END.split(unicodedata.normalize("NFKC", text)):
-        for index, token in enumerate(_TOKEN.findall(HEDGE.sub("x", sentence))):
-            lowered = token.casefold()
-            if _UNSPACED.match(token):
-                stems.extend(token[i : i + 2] for i in range(max(len(token) - 1, 1)))
-            elif token != "x" and not _STOP_WORDS.fullmatch(lowered):
-                stems.append(stem := _stem(lowered))
-                is_number = any(c.isdigit() for c in token) or _NUMBER_WORDS.fullmatch(lowered)
-                if is_number or (index > 0 and token[0].isupper()):
-                    specifics.add(stem)
+        for index, token in enumerate(pattern.findall(HEDGE.sub("x", sentence))):
+            own, is_number, is_capitalised = _read_token(token)
+            stems += own
+            if is_number or (index > 0 and is_capitalised):
+                specifics.update(own)
     return Claim(frozenset(stems), frozenset(specifics), bool(_NEGATION.search(text)), tuple(stems))
 
 
-@functools.lru_cache(maxsize=50_000)
-def _stem(word: str) -> str:
+@functools.lru_cache(maxsize=100_000)
+def _read_token(token: str) -> tuple[tuple[str, ...], bool, bool]:
+    """Its stems, whether it is a number, and whether it is capitalised."""
+    if _UNSPACED.match(token):
+        return tuple(token[i : i + 2] for i in range(max(len(token) - 1, 1))), False, False
+    lowered = token.casefold()
+    if token == "x" or _STOP_WORDS.fullmatch(lowered):
+        return (), False, False
     # A stemmer holds its word as state, so threads cannot share one.
-    stem = str(snowballstemmer.stemmer("english").stemWord(word))
-    return _SYNONYMS.get(stem, stem)
+    stem = str(Stemmer.Stemmer("english", 0).stemWord(lowered))
+    is_number = any(c.isdigit() for c in token) or _NUMBER_WORDS.fullmatch(lowered) is not None
+    return (_SYNONYMS.get(stem, stem),), is_number, token[0].isupper()
 
 
 def share(part: Claim, whole: Claim) -> float:

@@ -14,8 +14,9 @@ from memspan_collector.analysis.findings import Finding
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.reads import FOREVER
 from memspan_collector.analysis.rules.rule import Rule, Severity
-from memspan_collector.analysis.scene import Scene
+from memspan_collector.analysis.scene import Scene, scenes_of
 from memspan_collector.analysis.selection import Selection
+from memspan_collector.bulk import gc_paused
 from memspan_collector.index.archive import Fetch
 from memspan_collector.index.database import Database, Row, hashed
 from memspan_collector.index.scenes import where
@@ -90,6 +91,7 @@ class Checking:
         if waiting:
             progress("Checking", len(waiting), len(waiting))
 
+    @gc_paused()
     def _check(self, batch: list[int], generation: int) -> _Outcome:
         query = f"SELECT key, n, audience {_UNCHECKED} AND scene IN (...)"
         rows = {row[0]: row for row in self._database.among(query, batch, self._profile)}
@@ -102,7 +104,8 @@ class Checking:
             if self._last is None or self._last[0] != (audience, generation):
                 self._last = (audience, generation), self._inquire()
             inquiry = self._last[1]
-            for key, scene in inquiry.from_archive(by_audience.pop(audience)).items():
+            operations = inquiry.history.adopt(by_audience.pop(audience))
+            for key, scene in scenes_of(operations, inquiry.history).items():
                 self._judge(rows[key][1], scene, inquiry, outcome)
             outcome.reads += _reads(inquiry, audience)
         return outcome

@@ -13,6 +13,7 @@ from memspan_collector.analysis.history import RETRY_WINDOW
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.reads import GAPS
 from memspan_collector.analysis.settings import Settings
+from memspan_collector.bulk import gc_paused
 from memspan_collector.index import runs
 from memspan_collector.index.archive import IndexArchive
 from memspan_collector.index.database import Database, hashed
@@ -47,7 +48,7 @@ def catch_up(database: Database, store: Store, progress: Progress) -> None:
     pruned, done = runs.PrunedNumbers(store.pruned()), 0
     while waiting := database.value("SELECT count(*) FROM pending"):
         progress("Indexing", done, done + waiting)
-        with database.writing():
+        with database.writing(), gc_paused():
             oldest = "SELECT key FROM pending ORDER BY ended LIMIT ?"
             keys = database.column(oldest, SCENES_PER_BATCH)
             _take_in(keys, database, store, pruned)

@@ -25,7 +25,7 @@ _ALIKE, _REPEATS = 0.8, 0.6
 def echo(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     size = inquiry.settings.thresholds.echo_size
     families: dict[tuple[str, str], list[tuple[Fact, Root]]] = defaultdict(list)
-    for fact in scene.loaded if len(scene.loaded) >= size else ():
+    for fact in scene.loaded if _may_hold_a_family(scene, size) else ():
         roots = inquiry.ancestry.few_roots(fact.id, fact.moment)
         if roots is not None and len(roots) == 1:
             families[roots[0].identity].append((fact, roots[0]))
@@ -34,6 +34,14 @@ def echo(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
         for group in _by_claim([fact for fact, _ in family], root, inquiry):
             if len(group) >= size:
                 yield _sighting(group, root, inquiry)
+
+
+def _may_hold_a_family(scene: Scene, size: int) -> bool:
+    """A memory that nothing backs is its own root, which it shares only through its source."""
+    unbacked = [fact for fact in scene.loaded if not scene.history.has_edges_into(fact.id)]
+    sources = [fact.then.source for fact in unbacked if fact.then.source]
+    sharing = len(sources) - len(set(sources)) + bool(unbacked)
+    return len(scene.loaded) - len(unbacked) + sharing >= size
 
 
 def _sighting(group: list[Fact], root: Root, inquiry: Inquiry) -> Sighting:
