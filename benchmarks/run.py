@@ -8,6 +8,7 @@ from pathlib import Path
 
 import clickhouse_store
 import collecting
+import scale
 from frame import Benchmark
 from sdk import footprint, leaving, matching, search, startup, switched_off
 
@@ -20,6 +21,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "footprint": footprint.rows,
     "exit": leaving.rows,
     "collector": collecting.rows,
+    "scale": scale.rows,
     "clickhouse": clickhouse_store.rows,
 }
 

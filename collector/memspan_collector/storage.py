@@ -45,6 +45,10 @@ class Storage:
         place = self._place
         return isinstance(place, Source) or os.path.exists(place) or os.path.exists(self.spool)
 
+    @property
+    def is_a_file(self) -> bool:
+        return isinstance(self._place, Path)
+
     def indexes(self) -> list[Path]:
         """Those that this data folder has of the store: one for each window on it."""
         if isinstance(self._place, Source):

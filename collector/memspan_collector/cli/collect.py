@@ -1,3 +1,4 @@
+import contextlib
 from typing import Annotated
 
 import typer
@@ -35,6 +36,7 @@ def collect(
     config: options.Config = None,
 ) -> None:
     """Receive spans over OTLP, from memspan or any other sender."""
+    from memspan_collector.index.follower import following
     from memspan_collector.receiver import server
     from memspan_collector.receiver.intake import Intake
 
@@ -46,7 +48,9 @@ def collect(
     # A store that cannot be used is reported now, and not to the first sender.
     with storage.open_to_add(), storage.open():
         terminal.say(f"Collecting into {storage.name}. Ctrl-C stops.")
-    server.serve(intake, host, port, grpc_port, terminal.say)
+    # The collectors of a cluster keep nothing of their own.
+    with following(storage) if storage.is_a_file else contextlib.nullcontext():
+        server.serve(intake, host, port, grpc_port, terminal.say)
     terminal.say(
         f"Stopped: {prose.count(intake.stored, 'span')} taken, {intake.rejected:,} rejected."
     )

@@ -24,11 +24,11 @@ def import_files(
     config: options.Config = None,
 ) -> None:
     """Read files of spans into the store. Exits 2 if any part could not be read."""
-    storage = options.location(context, dir, db, config).open().storage
+    project = options.location(context, dir, db, config).open()
     reports = []
     for path in files:
         try:
-            report = _import(storage, path)
+            report = _import(project.storage, path)
         except MemspanError as error:
             terminal.complain(str(error))
             continue
@@ -37,6 +37,8 @@ def import_files(
             terminal.complain(problem)
         if not json:
             terminal.say(report.summary)
+    if project.storage.is_a_file and any(report.added for report in reports):
+        project.read()  # now, while the user expects to wait
     if json:
         terminal.print_json(list(map(asdict, reports)))
     elif any(report.added for report in reports):

@@ -57,9 +57,10 @@ class Index:
                     # Looking at a project with no data must not leave files behind.
                     self._databases[has_data] = Database(self._storage.index if has_data else None)
             database = self._databases[has_data]
-            database.follow(store.edition() if has_data else "")
             if has_data:
                 updating.catch_up(database, store, progress)
+            else:
+                database.follow("")
             rejections, verdicts = store.rejections(_REJECTIONS_LISTED), store.verdicts()
         return Reader(database, self._storage, self._rulebook, rejections, verdicts)
 

@@ -40,9 +40,11 @@ class _Remembering(IndexArchive):
 
 
 def catch_up(database: Database, store: Store, progress: Progress) -> None:
-    database.follow(store.edition())
-    while _queue_changes(database, store):
-        pass
+    edition = None
+    while edition != (edition := store.edition()):
+        database.follow(edition)
+        while _queue_changes(database, store):
+            pass
     if not database.value("SELECT 1 FROM pending LIMIT 1"):
         return
     pruned, done = runs.PrunedNumbers(store.pruned()), 0

@@ -151,7 +151,11 @@ class SqliteStore:
         return str(self._run("SELECT token FROM edition").fetchone()[0])
 
     def changes(self, since: str | None) -> Changes:
-        row, revision = map(int, (since or "0 0").split())
+        *numbers, last_span = (since or "0 0 -").split()
+        row, revision = map(int, numbers)
+        if row and self._was_rewound(row, last_span):
+            self._run("UPDATE edition SET token = random()")
+            return Changes({}, since or "")
         with database.snapshot(self._connection):
             query = "SELECT id, turn, span, ended, form FROM operations WHERE id > ? LIMIT ?"
             added = self._run(query, (row, _ROWS_PER_READ)).fetchall()
@@ -161,8 +165,17 @@ class SqliteStore:
         for _, turn, span, ended, form in added:
             if form != "foreign":
                 scenes[ALONE + span.hex() if turn is None else IN_TURN + turn] = ended
-        row, revision = added[-1][0] if added else row, revised[-1][0] if revised else revision
-        return Changes(scenes, f"{row} {revision}")
+        row, last_span = (added[-1][0], added[-1][2].hex()) if added else (row, last_span)
+        return Changes(scenes, f"{row} {revised[-1][0] if revised else revision} {last_span}")
+
+    def _was_rewound(self, row: int, span: str) -> bool:
+        """Whether a backup has been put in the file's place since a reader saw this row."""
+        newest, found = self._run(
+            "SELECT (SELECT seq FROM sqlite_sequence WHERE name = 'operations'),"
+            " (SELECT span FROM operations WHERE id = ?)",
+            (row,),
+        ).fetchone()
+        return row > (newest or 0) or (found is not None and found.hex() != span)
 
     def scenes(self, keys: Collection[str]) -> list[Operation]:
         turns = {key[1:] for key in keys if key[0] == IN_TURN}
