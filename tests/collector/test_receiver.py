@@ -5,9 +5,11 @@ import random
 import resource
 import signal
 import sqlite3
+import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import grpc
 import pytest
@@ -237,3 +239,20 @@ def test_kill_9_under_load_loses_and_duplicates_nothing(folder):
         counts = database.execute("SELECT count(*), count(DISTINCT span) FROM operations")
         assert counts.fetchone() == (batches * size, batches * size)
         assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
+def test_the_index_follows_a_collector_and_stops_with_it(folder):
+    def indexed():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(index)) as database:
+            return database.execute("SELECT count(*) FROM scenes").fetchone() == (1,)
+
+    index = f"{folder.path}/memspan.db.index"
+    with collector(folder, stderr=subprocess.PIPE) as running:
+        assert running.post(as_json(numbered(1))).status == 200
+        deadline = time.monotonic() + 60
+        while not indexed():
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        running.process.kill()
+        # The pipes close only once the indexing process, which shares them, has gone too.
+        assert running.process.communicate(timeout=30)[1] == ""

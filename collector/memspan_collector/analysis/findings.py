@@ -144,7 +144,8 @@ def limits(totals: Counter[str], rules: Sequence[Rule]) -> list[str]:
     if blind := totals[Count.UNDECIDED]:
         said.append(
             f"In {prose.count(blind, 'turn')} it is not known whether some hit was loaded, so "
-            "rules about loads could not judge it. Call turn.prompt() or load()."
+            "rules about loads could not judge it. Use a model client that memspan knows, or call "
+            "turn.prompt() or load()."
         )
     if nobody := totals[Count.NOBODYS]:
         said.append(

@@ -108,7 +108,7 @@ class Trace:
             message = f"{got}, but the recording does not show whether it reached the prompt. " + (
                 "Its text is too short or ambiguous to find there; call load() with what you use."
                 if use.presence is Presence.UNKNOWN
-                else "Pass the prompt to turn.prompt(), or call load()."
+                else "No prompt was captured; pass it to turn.prompt(), or call load()."
             )
         return Diagnosis(stage, message, [fact.id])
 

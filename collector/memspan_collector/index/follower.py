@@ -22,7 +22,7 @@ _REST_SECONDS = 0.5
 
 @contextlib.contextmanager
 def following(storage: Storage) -> Iterator[None]:
-    places = map(os.path.abspath, (storage.folder, storage.name))
+    places = (os.path.abspath(storage.folder), os.path.abspath(storage.name))
     # Away from the user's folder, whose modules would come before the standard library's.
     with subprocess.Popen(
         [sys.executable, "-m", __spec__.name, *places],
