@@ -36,6 +36,8 @@ class Storage:
             name, index = str(self._place), self._place.with_name(f"{self._place.name}.index")
         self.name = name
         """The store's path or URL, for messages."""
+        self.where = name if db else str(self.folder)
+        """What the user calls it: the data folder, unless they have named a store."""
         self.index = index
         """Where this machine keeps what it has worked out from the store."""
 

@@ -118,7 +118,8 @@ def test_pruning_keeps_what_live_memories_need_and_loses_nothing(project):
     cutoff = datetime.now().isoformat()
     turn = recalled(SF)
     assert findings(project) == [("retired-loaded", ["sf", "oak"])]
-    assert "Pruned" in project.text("prune", "--before", cutoff, "--yes")
+    said = "".join(project.text("prune", "--before", cutoff, "--yes").split())
+    assert said.startswith(f"Prune{project.db.partition('?')[0]},")
     assert [each["id"] for each in project.turns()] == [turn.id]
     assert findings(project) == [("retired-loaded", ["sf", "oak"])]
     assert project.doctor()["lost_spans"] == 0

@@ -90,7 +90,8 @@ def check(
             )
         terminal.say(*_summary(report, limit))
     if not report.turns:
-        terminal.complain(f"No turn in {project.folder} was checked; `memspan turns` lists them.")
+        where = project.storage.where
+        terminal.complain(f"No turn in {where} was checked; `memspan turns` lists them.")
     for caveat in report.limits:
         terminal.complain(caveat)
     if fail_on != "never" and any(f.severity.at_least(Severity(fail_on)) for f in report.findings):

@@ -29,7 +29,8 @@ def doctor(
         more = {"shed_unread": unread, "export": asdict(export), "adapters": adapters}
         terminal.print_json({"dir": str(project.folder), **asdict(health), **more})
         return
-    where = [("Data folder", str(project.folder)), ("Export", _endpoint(export))]
+    where = [("Data folder", str(project.folder)), ("Store", project.storage.name)]
+    where += [("Export", _endpoint(export))]
     losses = "\n".join(shedding.sentences(export, unread)) or None
     terminal.say(terminal.fields(*where, *_data(health), ("Given up", losses)), "")
     found = [a for a in adapters if all or a["support"] != "not installed"]

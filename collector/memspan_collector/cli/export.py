@@ -41,7 +41,7 @@ def export(
     with_text = endpoint is None if content is None else content
     operations = exporting.select(project, session, content=with_text)
     if not project.health().spans:
-        raise MemspanError(f"Nothing is recorded in {project.folder}.")
+        raise MemspanError(f"Nothing is recorded in {project.storage.where}.")
     counter = itertools.count()
     lines = encoding.lines(op for op, _ in zip(operations, counter, strict=False))
 

@@ -27,13 +27,13 @@ def turns(
         _print(listed, health.turns)
     elif health.spans:
         terminal.say(
-            f"{project.folder} holds {prose.count(health.spans, 'span')} but no turns. "
+            f"{project.storage.where} holds {prose.count(health.spans, 'span')} but no turns. "
             "No known model client was called (see `memspan doctor`); put each question's work "
             "inside `with memspan.turn(question):`."
         )
     else:
         terminal.say(
-            f"Nothing is recorded in {project.folder}. Start your agent with "
+            f"Nothing is recorded in {project.storage.where}. Start your agent with "
             "`memspan run -- python app.py`, name its folder with --dir, or try `memspan demo`."
         )
     terminal.mention_losses(health)

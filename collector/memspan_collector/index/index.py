@@ -137,7 +137,7 @@ class Reader:
         if not ids:
             where = "`memspan turns` lists turns" if what == "turn" else "`memspan show` lists ids"
             raise NotFound(
-                f"No {what} in {self._storage.folder} has an id starting with {prefix[:80]!r}; "
+                f"No {what} in {self._storage.where} has an id starting with {prefix[:80]!r}; "
                 f"{where}."
             )
         listed = ", ".join(ids[:_CHOICES_LISTED]) + (", …" if len(ids) > _CHOICES_LISTED else "")

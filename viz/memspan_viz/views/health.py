@@ -133,7 +133,7 @@ def _verdict(visit: Visit, blind_spots: int) -> Html:
     return heading(
         title,
         f"{recorded} (a span is one recorded step) in ",
-        tag("code", str(visit.project.folder)),
+        tag("code", visit.project.storage.where),
         level=1,
     )
 

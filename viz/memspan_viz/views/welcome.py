@@ -9,7 +9,7 @@ from memspan_viz.visit import Visit
 
 
 def show(visit: Visit) -> None:
-    folder = tag("code", str(visit.project.folder))
+    folder = tag("code", visit.project.storage.where)
     put(
         heading(
             "Nothing is recorded yet",
