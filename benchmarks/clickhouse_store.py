@@ -3,6 +3,7 @@
 Times are CPU time of the whole process, so they include the engine's threads and its merges.
 """
 
+import contextlib
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -12,14 +13,26 @@ from pathlib import Path
 from statistics import median
 
 from frame import Row
+from memspan_collector import Project
 from memspan_collector.storage import Storage
+from memspan_collector.store.clickhouse import address
+from memspan_collector.store.clickhouse.connection import Connection
 from memspan_collector.store.interface import Store
 from workload import Workload
 
-_SIZES = (50_000, 500_000)
+_SPANS = 200_000
+_PADDING = 30_000_000
 _SPANS_PER_INSERT = 2_000
 _SCENES_PER_BATCH = 2_000
 _ROUNDS = 9
+# Thirty earlier days of spans with no bodies, five to a turn. A look-up has to pass them over.
+_PAD = f"""
+    INSERT INTO spans (arrived, started, ended, span_key, form, scene_key, trace_key)
+    WITH number * 30 * 86400 / {_PADDING} AS second
+    SELECT toUnixTimestamp(now()) - 31 * 86400 + second, (1.7e9 + second) * 1e9 AS time, time,
+        rand64(), 'native', intHash64(intDiv(number, 5)), cityHash64(intDiv(number, 5), 1)
+    FROM numbers({_PADDING})
+"""
 
 
 def _seconds(call: Callable[[], object]) -> float:
@@ -30,12 +43,12 @@ def _seconds(call: Callable[[], object]) -> float:
 
 def _rest() -> None:
     """Until the engine has finished merging."""
-    while _seconds(partial(time.sleep, 3)) > 0.15:
+    while _seconds(partial(time.sleep, 5)) > 0.25:
         pass
 
 
-def _fill(storage: Storage, workload: Workload, spans: int) -> float:
-    operations, started, generating = workload.spans(spans), time.process_time(), 0.0
+def _fill(storage: Storage, workload: Workload) -> float:
+    operations, started, generating = workload.spans(), time.process_time(), 0.0
     while True:
         before = time.thread_time()
         batch = list(islice(operations, _SPANS_PER_INSERT))
@@ -47,54 +60,58 @@ def _fill(storage: Storage, workload: Workload, spans: int) -> float:
             store.add(batch)
 
 
-def _reads(store: Store) -> dict[str, float]:
-    """In milliseconds. Each round asks for other scenes, from all over the store."""
+def _follow(store: Store) -> tuple[list[str], str | None]:
     scenes: dict[str, int] = {}
-    cursor, started = None, time.process_time()
+    cursor = None
     while (changes := store.changes(cursor)).cursor != cursor:
         scenes |= changes.scenes
         cursor = changes.cursor
-    following = time.process_time() - started
-    keys = sorted(scenes, key=scenes.__getitem__)
+    return sorted(scenes, key=scenes.__getitem__), cursor
+
+
+def _calls(store: Store, keys: list[str], workload: Workload) -> dict[str, str]:
+    """Each round asks for other scenes, from all over the store."""
     starts = [(len(keys) - _SCENES_PER_BATCH) * n // _ROUNDS for n in range(_ROUNDS)]
-
-    def reading(count: int) -> float:
-        return median(_seconds(partial(store.scenes, keys[at : at + count])) for at in starts)
-
-    return {
-        "one scene": 1e3 * reading(1),
-        f"{_SCENES_PER_BATCH:,} scenes in a row": 1e3 * reading(_SCENES_PER_BATCH),
-        "all changes from the start": 1e3 * following,
-        "asking for changes, with none": 1e3
-        * median(_seconds(partial(store.changes, cursor)) for _ in starts),
+    calls: dict[str, list[Callable[[], object]]] = {
+        "reading one scene": [partial(store.scenes, keys[at : at + 1]) for at in starts],
+        f"reading {_SCENES_PER_BATCH:,} scenes in a row": [
+            partial(store.scenes, keys[at : at + _SCENES_PER_BATCH]) for at in starts
+        ],
+        "storing 512 spans": [partial(store.add, list(workload.spans(512))) for _ in starts],
     }
+    return {name: f"{1e3 * median(map(_seconds, each)):,.1f} ms" for name, each in calls.items()}
 
 
-def _measure(url: str) -> tuple[float, float, list[dict[str, float]]]:
+def _measure(url: str) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
-        storage = Storage(folder, url.format(folder))
-        workload, stored, writing, reads = Workload(_SIZES[-1]), 0, 0.0, []
-        for size in _SIZES:
-            writing += _fill(storage, workload, size - stored)
-            stored = size
-            with storage.open_to_read() as store:
-                reads.append(_reads(store))
-        storage.close()
-        files = (path for path in Path(folder).rglob("*") if path.is_file())
-        return sum(path.stat().st_size for path in files) / stored, stored / writing, reads
+        url = url.format(folder)
+        storage, workload = Storage(folder, url), Workload(_SPANS)
+        figures = {"storing": f"{_SPANS / _fill(storage, workload):,.0f} spans a CPU-second"}
+        size = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
+        figures["disk"] = f"{size / _SPANS:.0f} B a span"
+        project = Project(folder, url)
+        figures["indexing"] = f"{_SPANS / _seconds(project.health):,.0f} spans a CPU-second"
+        figures["the reader's index"] = f"{storage.index.stat().st_size / _SPANS:.0f} B a span"
+        project.storage.close()
+        with contextlib.closing(storage), storage.open_to_read() as store:
+            started = time.process_time()
+            keys, cursor = _follow(store)
+            rate = _SPANS / (time.process_time() - started)
+            figures["listing the changed scenes"] = f"{rate:,.0f} spans a CPU-second"
+            resting = median(_seconds(partial(store.changes, cursor)) for _ in range(_ROUNDS))
+            figures["finding that nothing changed"] = f"{1e3 * resting:.1f} ms"
+            figures |= _calls(store, keys, workload)
+            if "://" in url:
+                with contextlib.closing(Connection(address.parse(url), 0)) as connection:
+                    connection.use_database()
+                    connection.run(_PAD)
+                _rest()
+                for name, figure in _calls(store, keys, workload).items():
+                    figures[name] += f"; {figure} among {_PADDING:,} more rows"
+        return figures
 
 
 def rows() -> Iterator[Row]:
-    sqlite_disk, sqlite_rate, sqlite_reads = _measure("{}/store.db")
-    disk, rate, reads = _measure("chdb://{}/engine")
-    small, large = (f"{size:,}" for size in _SIZES)
-    what = f"ClickHouse: disk at {large} spans"
-    yield Row(what, "", f"{disk:.0f} B a span", f"SQLite {sqlite_disk:.0f} B")
-    what = f"ClickHouse: storing, {_SPANS_PER_INSERT:,} spans at a time"
-    yield Row(what, "", f"{rate:,.0f} spans a CPU-second", f"SQLite {sqlite_rate:,.0f}")
-    for name in reads[0]:
-        ours, theirs = (
-            ", ".join(f"{at[name]:,.{at[name] < 10:d}f}" for at in each) + " ms"
-            for each in (reads, sqlite_reads)
-        )
-        yield Row(f"ClickHouse: {name}, at {small} and {large} spans", "", ours, f"SQLite {theirs}")
+    sqlite = _measure("{}/store.db")
+    for name, figure in _measure("chdb://{}/engine").items():
+        yield Row(f"ClickHouse, {_SPANS:,} spans: {name}", "", figure, f"SQLite {sqlite[name]}")

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from memspan import datadir
+from memspan_collector import prose
 from memspan_collector.errors import MemspanError
 from memspan_collector.ingest import assembly, pruned, spool
 from memspan_collector.progress import Progress, unseen
@@ -33,11 +34,14 @@ class Storage:
             name, days = str(self._place.address), self._place.address.days
             index = self.folder / f"{_index_stem(self._place)}{f'-{days}d' if days else ''}.index"
         else:
-            name, index = str(self._place), self._place.with_name(f"{self._place.name}.index")
+            name, days = str(self._place), None
+            index = self._place.with_name(f"{self._place.name}.index")
         self.name = name
         """The store's path or URL, for messages."""
-        self.where = name if db else str(self.folder)
-        """What the user calls it: the data folder, unless they have named a store."""
+        self.where = f"the last {prose.count(days, 'day')} of {name}" if days else name
+        """What questions look at, for messages: the data folder, unless a store was named."""
+        if not db:
+            self.where = str(self.folder)
         self.index = index
         """Where this machine keeps what it has worked out from the store."""
 

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 import clickhouse_server
@@ -8,7 +10,8 @@ from memspan_collector.store.clickhouse.address import PASSWORD_VARIABLE
 
 @pytest.fixture(scope="session")
 def _clickhouse(tmp_path_factory):
-    pytest.importorskip("clickhouse_connect")
+    if sys.platform == "win32":
+        pytest.skip("ClickHouse's embedded engine does not run on Windows")
     with stores.clickhouse(tmp_path_factory.mktemp("clickhouse")) as server:
         yield server
 

@@ -148,6 +148,7 @@ def test_a_window_hides_older_spans_from_its_reader_alone(db, folder, store):
         assert recent.pruned() == [Pruned("p", 1, 1)]
         assert in_order(recent.spans()) == ops
     assert (Follower().operations(store), store.pruned()) == (ops, [])
+    assert storage.where == f"the last 7 days of {db}"
     assert storage.index != Storage(folder.path, db).index
 
 
@@ -175,16 +176,26 @@ def test_compact_finishes_a_rewrite_that_was_cut_off(clickhouse, db, store, monk
     assert clickhouse.sql(db, query) == [(len(ops) - 1, 1)]
 
 
-def test_look_ups_and_the_feed_use_their_projections(clickhouse, db, store):
-    store.add(map(write, range(1, 3_000)))
-    for name, query in {
-        "by_scene": "SELECT ended FROM spans WHERE day >= 0 AND scene_key IN (7)",
-        "by_trace": "SELECT ended FROM spans WHERE day >= 0 AND trace_key IN (7)",
-        "tally": "SELECT roundDown(arrived, [0, 9]) s, count() FROM spans WHERE day > 0 GROUP BY s",
-    }.items():
-        query = query.replace("(7)", f"({rows.key('tturn7')}, {rows.key(write(7).trace_id)})")
-        plan = clickhouse.sql(db, f"EXPLAIN projections = 1 {query}")
-        assert name in str(plan)
+@pytest.mark.parametrize("options", ["", "?cluster=two"])
+def test_a_look_up_reads_only_a_corner_of_the_table(clickhouse, folder, options):
+    def rows_read(ask):
+        query = "SELECT value FROM system.events WHERE event = 'SelectedRows'"
+        before = clickhouse.sql(db, query)[0][0]
+        ask()
+        return clickhouse.sql(db, query)[0][0] - before
+
+    db = clickhouse.url() + options
+    with Storage(folder.path, db).open_to_add() as store:
+        clickhouse.sql(
+            db,
+            f"INSERT INTO spans{'_local' * bool(options)} (ended, form, scene_key, trace_key)"
+            " SELECT number, 'native', intHash64(number), cityHash64(number, 1) FROM numbers(1e5)",
+        )
+        store.add([write(1)])
+        ((second, count),) = clickhouse.sql(db, "SELECT max(arrived), count() FROM spans")
+        assert rows_read(lambda: store.changes(f"[[{second},{count}]]")) < 9_000
+        assert rows_read(lambda: store.scenes(["tturn1", "tother"])) < 9_000
+        assert rows_read(lambda: store.add([write(3)])) < 9_000
 
 
 def test_the_engine_takes_the_replicated_and_sharded_definitions(clickhouse):

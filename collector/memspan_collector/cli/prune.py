@@ -31,12 +31,12 @@ def prune(
     if plan.is_empty:
         if yes and not dry_run:
             plan.compact()  # an earlier run may have been stopped just before this
-        terminal.say(f"{project.storage.where} has nothing to prune from before {when}.")
+        terminal.say(f"{project.storage.name} has nothing to prune from before {when}.")
         return
     memories = prose.count(plan.memories, "memory", "memories")
     terminal.say(
         terminal.fields(
-            ("Prune", f"{project.storage.where}, before {when}"),
+            ("Prune", f"{project.storage.name}, before {when}"),
             ("Removes", f"{prose.count(plan.turns, 'turn')}, {prose.count(plan.spans, 'span')}"),
             ("", f"{memories} that nothing needs any more" if plan.memories else None),
             ("Keeps", prose.count(plan.turns_left, "newer turn")),

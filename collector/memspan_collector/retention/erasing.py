@@ -43,7 +43,7 @@ class Erasing:
         history = [op for op in spans if op.form is not Form.FOREIGN]
         self.eraser = Eraser(Inquiry(history, project.settings), foreign, user, self.memory)
         if not any(map(self.eraser.concerns, spans)):
-            where = project.storage.where
+            where = project.storage.name
             raise NotFound(f"No turn or memory in {where} belongs to the user {user!r}.")
         self.spans = len({op.span for op in spans if self.eraser.scrub(op) != op})
         self.lines = self._overwrite(write=False)

@@ -29,6 +29,8 @@ _SETTINGS = {
     "prefer_localhost_replica": 0,
     "fallback_to_stale_replicas_for_distributed_queries": 0,
 }
+# Where a server has this, it walks the whole of a fine index though a coarse one rules most out.
+_LAZY_INDEXES = "use_skip_indexes_on_data_read"
 _ADVICE = {
     "AUTHENTICATION_FAILED": f"Check the user in --db, and the password in {PASSWORD_VARIABLE}.",
     "REQUIRED_PASSWORD": f"Set {PASSWORD_VARIABLE}.",
@@ -62,6 +64,8 @@ class Connection:
         """Set by `schema.prepare`, if the tables are spread over one."""
         with self._explaining():
             self._client = _client(address, patience)
+            if _LAZY_INDEXES in self._client.server_settings:
+                self._client.set_client_setting(_LAZY_INDEXES, 0)
 
     def close(self) -> None:
         self._client.close()

@@ -43,25 +43,25 @@ def before(connection: Connection, first_day: int) -> Iterator[Pruned]:
     if not first_day:
         return
     processes = connection.rows(
-        "SELECT process, maxIf(last, day < {day:UInt16}) AS gone,"
-        " countIf(day >= {day:UInt16} AND first > 0), minIf(first, day >= {day:UInt16})"
-        " FROM numbers GROUP BY process HAVING gone > 0",
+        "SELECT process, cityHash64(process), maxIf(last, day < {day:UInt16}) AS gone,"
+        " minIf(first, day >= {day:UInt16}) FROM numbers GROUP BY process HAVING gone > 0",
         day=first_day,
     )
     # Around midnight, or when a clock is set back, a span that stays may precede one that went.
-    mixed = {name: gone for name, gone, stays, lowest in processes if stays and lowest <= gone}
+    mixed = {key: gone for _, key, gone, lowest in processes if 0 < lowest <= gone}
     staying: dict[str, list[int]] = defaultdict(list)
     for chunk in chunks(mixed, _PROCESSES_PER_QUERY):
         for name, number in connection.rows(
             "SELECT DISTINCT process, sequence FROM spans WHERE day >= {day:UInt16}"
-            " AND process IN {names:Array(String)} AND sequence BETWEEN 1 AND"
-            " {lasts:Array(Int64)}[indexOf({names:Array(String)}, process)] ORDER BY sequence",
+            " AND sequence BETWEEN 1 AND"
+            " {lasts:Array(Int64)}[indexOf({keys:Array(UInt64)}, cityHash64(process))]"
+            " ORDER BY sequence",
             day=first_day,
-            names=chunk,
-            lasts=[mixed[name] for name in chunk],
+            keys=chunk,
+            lasts=[mixed[key] for key in chunk],
         ):
             staying[name].append(number)
-    for name, gone, _, _ in processes:
+    for name, _, gone, _ in processes:
         first = 1
         for number in (*staying[name], gone + 1):
             if first < number:

@@ -43,6 +43,7 @@ _TABLES = {
         # Every copy of a span has the same trace, which is not true of its turn or its user.
         "trace_key",
         """,
+        INDEX by_end_roughly ended TYPE minmax GRANULARITY 256,
         INDEX by_end ended TYPE minmax GRANULARITY 1,
         INDEX by_start started TYPE minmax GRANULARITY 4,
         PROJECTION by_scene (SELECT scene_key, ended, day ORDER BY scene_key),

@@ -229,7 +229,11 @@ class ClickHouseStore:
             ]
         )
         self._new_edition()
-        sweeping.sweep(self._connection)
+        self._sweep()
+
+    def _sweep(self) -> None:
+        if sweeping.sweep(self._connection):
+            self._new_edition()  # cursors count rows, and a deleted one could mask a late one
 
     def pruned(self) -> list[Pruned]:
         gone = expiry.before(self._connection, self._first_shown)
@@ -257,7 +261,7 @@ class ClickHouseStore:
         self._notes.forget_inputs(set(keep))
 
     def compact(self) -> None:
-        sweeping.sweep(self._connection)
+        self._sweep()
         sweeping.clear_disk(self._connection, self._first_kept)
 
     def verdicts(self, model: str | None = None) -> dict[TextPair, bool]:

@@ -26,8 +26,8 @@ def newest_version(connection: Connection) -> int:
     return int(connection.rows("SELECT max(version) FROM spans")[0][0])
 
 
-def sweep(connection: Connection) -> None:
-    """It goes by the table alone, so it finishes the work of a rewrite that was cut off."""
+def sweep(connection: Connection) -> bool:
+    """True if it deleted any. Going by the table alone, it finishes a rewrite that was cut off."""
     newest = newest_version(connection)
     batches = list(chunks(map(tuple, connection.rows(_OUTDATED)), _ROWS_PER_MUTATION))
     for number, batch in enumerate(batches, 1):
@@ -38,7 +38,8 @@ def sweep(connection: Connection) -> None:
             rows=batch,
         )
     # Last, or the rows that these hide would show again meanwhile.
-    _delete(connection, "form = 'removed' AND version <= {bound:UInt32}", newest)
+    marks = "form = 'removed' AND version <= {bound:UInt32}"
+    return _delete(connection, marks, newest) or bool(batches)
 
 
 def clear_disk(connection: Connection, first_day: int) -> None:
@@ -55,9 +56,11 @@ def clear_disk(connection: Connection, first_day: int) -> None:
         time.sleep(0.1)
 
 
-def _delete(connection: Connection, condition: str, bound: int) -> None:
-    if connection.rows(f"SELECT 1 FROM spans WHERE {condition} LIMIT 1", bound=bound):
+def _delete(connection: Connection, condition: str, bound: int) -> bool:
+    found = connection.rows(f"SELECT 1 FROM spans WHERE {condition} LIMIT 1", bound=bound)
+    if found:
         connection.alter("spans", f"DELETE WHERE {condition}", bound=bound)
+    return bool(found)
 
 
 def _replaced_parts(connection: Connection) -> set[tuple[str, ...]]:
