@@ -17,10 +17,10 @@ from streamlit.testing.v1 import AppTest
 
 import memspan_viz
 from frame import Row
-from memspan_collector import Project
 from memspan_collector.analysis.selection import Selection
 from memspan_collector.analysis.tallies import Order, Shelf
 from memspan_collector.model import IN_TURN
+from memspan_collector.workspace import Workspace
 from memspan_viz.settings import DIR_VARIABLE
 from workload import Workload
 from workload_output import write_spool
@@ -116,7 +116,7 @@ def _ms(median: float, high: float) -> str:
 
 
 def _measure(folder: str, workload: Workload) -> _Figures:
-    project, found, spans = Project(folder), _Figures(), workload.spans()
+    project, found, spans = Workspace(folder), _Figures(), workload.spans()
     while batch := list(islice(spans, _BATCH)):
         started = time.perf_counter()
         with project.storage.open_to_add() as store:
@@ -137,7 +137,7 @@ def _measure(folder: str, workload: Workload) -> _Figures:
     return found
 
 
-def _look_up(project: Project, found: _Figures) -> None:
+def _look_up(project: Workspace, found: _Figures) -> None:
     chance, reader = random.Random(0), project.read()
     turns = [turn.id for turn in chance.sample(project.turns(), _SAMPLES)]
     memories = chance.sample(reader.finder.memory_ids_starting("", SPANS), _SAMPLES)
@@ -148,13 +148,13 @@ def _look_up(project: Project, found: _Figures) -> None:
     found.hottest = _seconds(partial(project.memory, hot.memory.id)), hot.loaded
 
 
-def _facts_of(project: Project, turn: str) -> object:
+def _facts_of(project: Workspace, turn: str) -> object:
     return project.show(turn).facts
 
 
 def _pages(folder: str, workload: Workload) -> dict[str, float]:
     """The server's time for each, which includes taking in and checking a few new turns."""
-    project = Project(folder)
+    project = Workspace(folder)
     turn, (hot,) = project.turn(workload.last_turn), workload.shared[:1]
     busiest = project.survey().newest_turns(Selection(user="user-0"), 1)[0]
     pages: dict[str, dict[str, str]] = {

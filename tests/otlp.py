@@ -148,10 +148,11 @@ class Collector:
 
 
 @contextmanager
-def collector(recording, *options, port=0, **popen):
+def collector(recording, *options, port=0, token="", **popen):
     command = [MEMSPAN, "collect", "--port", str(port), *options]
+    environment = {**recording.environment, "MEMSPAN_TOKEN": token}
     with subprocess.Popen(
-        command, env=recording.environment, stdout=subprocess.PIPE, text=True, **popen
+        command, env=environment, stdout=subprocess.PIPE, text=True, **popen
     ) as process:
         try:
             yield Collector(process, "--grpc-port" in options)

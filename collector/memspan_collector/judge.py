@@ -22,7 +22,7 @@ _INSTRUCTIONS = (
 class Judge:
     """An OpenAI-compatible chat endpoint, such as `http://127.0.0.1:11434/v1`."""
 
-    url: str
+    base_url: str
     model: str
     api_key: str | None = field(default=None, repr=False)
     timeout: float = 60
@@ -36,7 +36,7 @@ class Judge:
         return verdict[1].lower() == "yes"
 
     def _ask(self, question: str) -> str:
-        endpoint = Endpoint(self.url, self.model, self.api_key, self.timeout)
+        endpoint = Endpoint(self.base_url, self.model, self.api_key, self.timeout)
         try:
             return endpoint.answer([Message("system", _INSTRUCTIONS), Message("user", question)])
         except NoAnswer as error:
@@ -44,5 +44,5 @@ class Judge:
 
     def _failure(self, what: str) -> MemspanError:
         return MemspanError(
-            f"The judge at {self.url} {what}. Its verdicts so far are kept; run again to go on."
+            f"The judge at {self.base_url} {what}. Verdicts so far are kept; run again to go on."
         )

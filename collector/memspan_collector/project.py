@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from memspan_collector import plugins
 from memspan_collector.analysis import why
 from memspan_collector.analysis.diagnosis import Diagnosis
 from memspan_collector.analysis.findings import Report
-from memspan_collector.analysis.memory import Version
 from memspan_collector.analysis.reads import FOREVER
 from memspan_collector.analysis.replay import Replay
 from memspan_collector.analysis.rules.rule import Rule
@@ -23,13 +21,9 @@ from memspan_collector.analysis.story import Story, story
 from memspan_collector.errors import MemspanError
 from memspan_collector.index.index import Index, Reader, Rulebook
 from memspan_collector.judge import Judge
-from memspan_collector.model import Health, TextPair, TurnSummary
+from memspan_collector.model import TextPair, TurnSummary
 from memspan_collector.progress import Progress, unseen
 from memspan_collector.storage import PathLike, Storage
-from memspan_collector.survey import Survey
-from memspan_collector.whatif.original import Original
-
-_Question = tuple[TextPair, tuple[Version, Version]]
 
 
 class Project:
@@ -40,7 +34,6 @@ class Project:
         db: Another store than the folder's own.
         config: The settings file; by default it is looked for from the working folder up.
         rules: Rules of your own, beside the built-in and installed ones.
-        progress: Told how far long work has got.
     """
 
     def __init__(
@@ -48,52 +41,33 @@ class Project:
         dir: PathLike | None = None,
         db: str | None = None,
         config: PathLike | None = None,
+        *,
         rules: Iterable[Rule] = (),
-        progress: Progress = unseen,
     ) -> None:
-        self.storage = Storage(dir, db)
-        self.folder = self.storage.folder
+        self._storage = Storage(dir, db)
         own = list(rules)
         self._rules = plugins.all_rules(own)
-        self.settings = config_file.load(
+        self._settings = config_file.load(
             None if config is None else Path(config),
-            near=(Path.cwd(), self.folder.parent),
+            near=(Path.cwd(), self._storage.folder.parent),
             rule_ids=[rule.id for rule in self._rules],
         )
-        self.index = Index(
-            self.storage, Rulebook(self._rules, self.settings, plugins.version(own), not own)
+        self._index = Index(
+            self._storage, Rulebook(self._rules, self._settings, plugins.version(own), not own)
         )
-        self._progress = progress
-        self._survey: Survey | None = None
-
-    def read(self, progress: Progress | None = None) -> Reader:
-        """The index, brought up to date. It is quick when nothing is new."""
-        return self.index.catch_up(progress or self._progress)
-
-    def survey(self, progress: Progress | None = None) -> Survey:
-        """For the viewer's questions. The same one is given until the recording changes."""
-        reader, survey = self.read(progress), self._survey
-        if survey is None or survey.revision != reader.revision:
-            survey = self._survey = Survey(reader)
-        return survey
-
-    def health(self) -> Health:
-        return self.read().health()
+        self._progress: Progress = unseen
 
     def turns(self, limit: int | None = None) -> list[TurnSummary]:
         """The newest turns, oldest first."""
-        return self.read().scenes.newest_turns(Selection(), limit)[::-1]
-
-    def turn(self, turn: str) -> TurnSummary:
-        return self.read().turn(turn)
+        return self._read().scenes.newest_turns(Selection(), limit)[::-1]
 
     def show(self, turn: str, policy: str | None = None) -> Replay:
         """One turn: what it retrieved, loaded and changed, and what the rules find in it."""
-        return self.read().replay(turn, self._policy(policy))
+        return self._read().replay(turn, self._policy(policy))
 
     def memory(self, id: str, at: str | None = None) -> Story:
         """One memory, now or as of the end of the turn `at`."""
-        reader = self.read()
+        reader = self._read()
         id_ = reader.resolve("memory", id)
         if at is None:
             return story(id_, reader.inquiry(), reader.finder, None, time.time_ns())
@@ -111,7 +85,7 @@ class Project:
     ) -> Report:
         """Every finding, worst first. Filters choose the turns; rules still see all of history."""
         chosen, selection = self._policy(policy), _selection(session, user, since, until)
-        return self.read().checked(chosen, selection, self._progress).report(chosen, selection)
+        return self._read().checked(chosen, selection, self._progress).report(chosen, selection)
 
     def why(self, turn: str, expect: str | None = None, *, memory: str | None = None) -> Diagnosis:
         """Where a fact, given as text or by its memory's id, fell out on its way to the prompt."""
@@ -119,51 +93,55 @@ class Project:
             raise MemspanError(
                 "Give either the text that you expected (--expect) or an id (--memory)."
             )
-        reader = self.read()
+        reader = self._read()
         id_ = None if memory is None else reader.resolve("memory", memory)
         scene, inquiry = reader.scene(turn)
         if id_ is None:
             return why.why_text(expect or "", scene, inquiry, reader.finder)
         return why.why_memory(id_, scene, inquiry, reader.finder)
 
-    def original(self, turn: str, policy: str | None = None) -> Original:
-        """A turn, ready to be branched from."""
-        resolve = functools.partial((reader := self.read()).resolve, "memory")
-        return Original(*reader.scene(turn), self._rules, self._policy(policy), resolve)
-
     def consult(
         self,
         judge: Judge,
-        limit: int = 200,
         *,
+        max_calls: int = 200,
         session: str | None = None,
         user: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
-        progress: Callable[[list[_Question]], Iterable[_Question]] = iter,
     ) -> int:
         """Ask the judge about loaded memories that a newer one may correct, newest turns first.
 
-        Its verdicts are stored, and count in every later check. Returns how many pairs `limit`
-        left unasked.
+        Its verdicts are stored, and count in every later check. Returns how many pairs
+        `max_calls` left unasked.
         """
         pairs = {
             TextPair(old.fingerprint, new.fingerprint): (old, new)
-            for scene, inquiry in self.read().newest_scenes(_selection(session, user, since, until))
+            for scene, inquiry in self._read().newest_scenes(
+                _selection(session, user, since, until)
+            )
             for fact in scene.relied_on
             for old, new in inquiry.corrections.suspects(fact, scene)
         }
-        with self.storage.open() as store:
+        with self._storage.open() as store:
             known = store.verdicts(judge.model)
             questions = [item for item in pairs.items() if item[0] not in known]
-            for pair, (old, new) in progress(questions[:limit]):
+            asked = questions[:max_calls]
+            for done, (pair, (old, new)) in enumerate(asked):
+                self._progress("Asking the judge", done, len(asked))
                 store.add_verdict(pair, judge.model, judge.corrects(old.content, new.content))
-        return max(len(questions) - limit, 0)
+            if asked:
+                self._progress("Asking the judge", len(asked), len(asked))
+        return max(len(questions) - max_calls, 0)
+
+    def _read(self) -> Reader:
+        """The index, brought up to date. It is quick when nothing is new."""
+        return self._index.catch_up(self._progress)
 
     def _policy(self, name: str | None) -> Policy:
         if name is not None and name not in list(Policy):
             raise MemspanError(f"There is no policy {name!r}; choose {', '.join(Policy)}.")
-        return self.settings.policy if name is None else Policy(name)
+        return self._settings.policy if name is None else Policy(name)
 
 
 def _selection(

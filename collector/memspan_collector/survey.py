@@ -67,7 +67,7 @@ class Step:
 
 
 class Survey:
-    """Made by `Project.survey`. Threads may share it."""
+    """Made by `Workspace.survey`. Threads may share it."""
 
     def __init__(self, reader: Reader) -> None:
         self.revision = reader.revision

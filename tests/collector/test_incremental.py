@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from memspan.conventions import Kind, Presence, Role
-from memspan_collector import Project
 from memspan_collector.analysis import findings
 from memspan_collector.analysis.archive import Archive, Gap
 from memspan_collector.analysis.inquiry import Inquiry
@@ -17,6 +16,7 @@ from memspan_collector.analysis.settings import Policy
 from memspan_collector.analysis.tallies import Order, Shelf
 from memspan_collector.index import updating
 from memspan_collector.model import Mention, Operation, Relation
+from memspan_collector.workspace import Workspace
 from workload import Workload
 
 SECOND = 10**9
@@ -196,13 +196,13 @@ def totals(project):
 def assert_totals_are_fresh(project, folder, monkeypatch):
     monkeypatch.undo()
     with project.storage.open() as store:
-        add(fresh := Project(folder), list(store.spans()))
+        add(fresh := Workspace(folder), list(store.spans()))
     assert totals(project) == totals(fresh)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TANGLES", "4"))))
 def test_findings_after_each_delivery_are_those_of_a_fresh_check(seed, tmp_path, monkeypatch):
-    chance, project = random.Random(seed), Project(tmp_path / "kept")
+    chance, project = random.Random(seed), Workspace(tmp_path / "kept")
     monkeypatch.setattr(updating, "SCENES_PER_BATCH", chance.choice((2, 2_000)))
     fired = set()
     for delivery in deliveries(Tangle(seed).operations, chance):
@@ -213,7 +213,7 @@ def test_findings_after_each_delivery_are_those_of_a_fresh_check(seed, tmp_path,
 
 
 def test_a_realistic_workload_out_of_order(tmp_path, monkeypatch):
-    chance, project = random.Random(1), Project(tmp_path / "kept")
+    chance, project = random.Random(1), Workspace(tmp_path / "kept")
     monkeypatch.setattr(updating, "SCENES_PER_BATCH", 30)
     for delivery in deliveries(list(Workload(1_500, bugs=10).spans()), chance):
         add(project, delivery)

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import memspan
-from memspan_collector import Project, Sighting, rule
+from memspan_collector import Sighting, rule
 from memspan_collector.cli import progress_bar
 from memspan_collector.index import database, finder, updating
+from memspan_collector.workspace import Workspace
 from scenario import OAKLAND, SF, TEA, note, recalled, told
 
 
@@ -26,7 +27,7 @@ def rules_fired(project):
 def checked_by(project):
     """How many scenes the next check has to look at."""
     totals = [0]
-    Project(
+    Workspace(
         project.folder, progress=lambda doing, _, n: totals.append(n * (doing == "Checking"))
     ).check()
     return max(totals)
@@ -78,7 +79,7 @@ def test_another_version_of_the_rules_checks_again(recording, stale_city, monkey
 def test_a_rule_of_your_own_is_never_answered_from_an_earlier_run(recording, stale_city):
     for word in ("one", "two"):
         saying = rule("mine", "error", "")(lambda scene, inquiry, word=word: [Sighting(word)])
-        found = Project(recording.path, rules=[saying]).check().findings
+        found = Workspace(recording.path, rules=[saying]).check().findings
         assert {f.message for f in found if f.rule == "mine"} == {word}
 
 

@@ -181,7 +181,7 @@ def test_a_full_disk_answers_503_and_keeps_nothing_of_the_request(folder):
 
 
 def test_a_token_guards_both_protocols_and_a_signal_stops_cleanly(folder):
-    with collector(folder, "--token", "sesame", "--grpc-port", "0") as running:
+    with collector(folder, "--grpc-port", "0", token="sesame") as running:
         body = as_protobuf(document(numbered(1)))
         for wrong in ("", "Bearer ", "Bearer sésame", "Basic sesame"):
             assert running.post(body, PROTOBUF, Authorization=wrong).status == 401

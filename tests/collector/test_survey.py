@@ -20,7 +20,7 @@ from memspan_collector.analysis.tallies import Funnel, Order, Shelf
 from memspan_collector.analysis.timeline import Act
 from memspan_collector.errors import NotFound
 from memspan_collector.model import Operation
-from memspan_collector.project import Project
+from memspan_collector.workspace import Workspace
 from scenario import OAKLAND, SF, TEA, WEB, note, recalled, told, turn
 
 ALL, BALANCED = Selection(), Policy.BALANCED
@@ -28,7 +28,7 @@ ALL, BALANCED = Selection(), Policy.BALANCED
 
 @pytest.fixture
 def survey(recording):
-    return lambda: Project(recording.path).survey()
+    return lambda: Workspace(recording.path).survey()
 
 
 def ids(shown):
@@ -37,7 +37,7 @@ def ids(shown):
 
 def test_a_survey_is_kept_until_the_recording_changes(recording):
     told(SF)
-    project = Project(recording.path)
+    project = Workspace(recording.path)
     first = project.survey()
     assert project.survey() is first
     told(TEA)

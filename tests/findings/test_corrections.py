@@ -91,7 +91,7 @@ def model(recording):
     recalled(vegan, SF)
     with model_server() as server:
         server.reply = lambda request: "Yes." if "fish" in json.dumps(request) else "NO"
-        server.options = ("--judge-url", server.url, "--judge-model", "m")
+        server.options = ("--base-url", server.url, "--model", "m")
         yield server
 
 
@@ -114,8 +114,7 @@ def test_a_judge_adds_and_vetoes_and_is_asked_once_and_only_on_request(recording
 )
 def test_a_failing_judge_is_named_and_its_earlier_verdicts_are_kept(recording, model, reply, cause):
     assert (
-        "2 pairs not judged"
-        in recording.invoke("check", *model.options, "--judge-limit", "1").stderr
+        "2 pairs not judged" in recording.invoke("check", *model.options, "--max-calls", "1").stderr
     )
     model.reply = lambda request: reply
     with pytest.raises(MemspanError, match=cause):

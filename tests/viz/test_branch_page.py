@@ -74,7 +74,7 @@ def test_a_branch_is_built_up_saved_opened_and_deleted(recording):
 def test_blame_goes_on_after_a_failure_and_the_key_goes_only_to_its_own_endpoint(
     model, monkeypatch
 ):
-    monkeypatch.setenv("MEMSPAN_MODEL_URL", model.url)
+    monkeypatch.setenv("MEMSPAN_MODEL_BASE_URL", model.url)
     monkeypatch.setenv("MEMSPAN_MODEL", "m")
     monkeypatch.setenv("MEMSPAN_MODEL_API_KEY", "hush")
     model.reply = lambda request: 500 if len(model.requests) == 3 else str("Fran" in str(request))

@@ -8,7 +8,7 @@ import scenario
 from memspan_collector.analysis.selection import Selection
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.analysis.status import Status
-from memspan_collector.project import Project
+from memspan_collector.workspace import Workspace
 from memspan_viz import palette
 from memspan_viz.figures import canvas, flow, funnel, lineage
 from memspan_viz.figures.layout import arrange
@@ -26,7 +26,7 @@ def test_boxes_do_not_overlap_and_a_long_edge_goes_round_them():
 
 
 def survey_of(recording):
-    return Project(recording.path).survey()
+    return Workspace(recording.path).survey()
 
 
 def test_labels_fit_their_width_and_stay_text():

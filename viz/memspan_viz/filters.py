@@ -34,7 +34,7 @@ def show(survey: Survey) -> Selection:
     choices, columns = survey.choices, st.columns(4)
     with columns[0]:
         sessions = {name: parts.session(name) for name in choices.sessions[:_OPTIONS_LISTED]}
-        session = controls.pick("session", "Conversation", sessions, "All conversations")
+        session = controls.pick("session", "Session", sessions, "All sessions")
     with columns[1]:
         user = controls.pick("user", "User", _named(choices.users), "All users")
     with columns[2]:
@@ -55,7 +55,7 @@ def conversation(survey: Survey, session: str, on_choice: Callable[[str], None])
 
     is_partial = len(sessions) > _OPTIONS_LISTED
     st.selectbox(
-        "Conversation",
+        "Session",
         dict.fromkeys([*sessions[:_OPTIONS_LISTED], session]),
         format_func=parts.session,
         key=key,
@@ -64,7 +64,7 @@ def conversation(survey: Survey, session: str, on_choice: Callable[[str], None])
         label_visibility="collapsed",
     )
     if is_partial:
-        put(parts.folded(len(sessions) - _OPTIONS_LISTED, "conversation", where="Type a name."))
+        put(parts.folded(len(sessions) - _OPTIONS_LISTED, "session", where="Type a name."))
 
 
 def current() -> dict[str, str | None]:

@@ -54,7 +54,7 @@ def loaded(use: Use) -> Html:
 
 
 def session(name: str | None) -> str:
-    return prose.shorten(name, 120) if name else "(no conversation named)"
+    return prose.shorten(name, 120) if name else "(no session named)"
 
 
 def question(turn: TurnSummary, limit: int = LINE) -> str:

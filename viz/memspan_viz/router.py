@@ -10,8 +10,8 @@ from memspan_collector.analysis.settings import Policy
 from memspan_collector.demo import script
 from memspan_collector.errors import MemspanError, NotFound
 from memspan_collector.progress import Progress
-from memspan_collector.project import Project
 from memspan_collector.survey import Survey
+from memspan_collector.workspace import Workspace
 from memspan_viz import address, frame, live, trying
 from memspan_viz.markup import Content, dotted, heading, link, note, put
 from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE
@@ -97,13 +97,13 @@ def _remark(is_demo: bool) -> Content:
     )
 
 
-def _policy(project: Project) -> Policy:
+def _policy(project: Workspace) -> Policy:
     return next((p for p in Policy if p == address.get("policy")), project.settings.policy)
 
 
-def _survey(project: Project, progress: Progress) -> Survey:
+def _survey(project: Workspace, progress: Progress) -> Survey:
     """While live updates are off, this page takes in nothing new."""
-    shown: tuple[Project, Survey] | None = st.session_state.get("shown")
+    shown: tuple[Workspace, Survey] | None = st.session_state.get("shown")
     if shown is None or shown[0] is not project or not live.is_paused():
         shown = st.session_state["shown"] = project, project.survey(progress)
     return shown[1]
@@ -122,13 +122,13 @@ def _progress_bar() -> Progress:
 
 
 @st.cache_resource(show_spinner=False)
-def _project(is_demo: bool) -> Project:
+def _project(is_demo: bool) -> Workspace:
     """Shared by every run, so that what is worked out for one page serves the next."""
     variables = (DIR_VARIABLE, DB_VARIABLE, CONFIG_VARIABLE)
     folder, db, config = (os.environ.get(name) or None for name in variables)
     if not is_demo:
-        return Project(folder, db, config)
-    demo = Project(_project(False).folder / script.FOLDER, config=config)
+        return Workspace(folder, db, config)
+    demo = Workspace(_project(False).folder / script.FOLDER, config=config)
     if not demo.health().spans:
         script.record(demo.folder)
     return demo

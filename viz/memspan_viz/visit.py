@@ -9,13 +9,13 @@ from memspan_collector.analysis.selection import Selection
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.errors import NotFound
 from memspan_collector.model import TurnSummary
-from memspan_collector.project import Project
 from memspan_collector.survey import Survey
+from memspan_collector.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Visit:
-    project: Project
+    project: Workspace
     survey: Survey
     """Pages ask this, so that new data is taken in once for each page."""
     policy: Policy

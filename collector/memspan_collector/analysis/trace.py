@@ -259,7 +259,7 @@ class Trace:
             if state.owner not in asked and self.is_anothers(memory):
                 return f"it belongs to {state.owner}, and this is a turn of {self._scene.user}"
         if _is_of_one_conversation(memory) and (strangers := self._strangers(memory)):
-            return f"it is from a conversation with {prose.listing(strangers)}"
+            return f"it is from a session with {prose.listing(strangers)}"
         # A search that names a namespace sees only the ids under it.
         spaces = [
             s.store for s in self._searches if s.store and s.provider == state.store != s.store

@@ -2,14 +2,11 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import typer
-from rich.console import Console
-from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
@@ -21,14 +18,16 @@ from memspan_collector.cli import options, terminal
 from memspan_collector.errors import MemspanError
 from memspan_collector.judge import Judge
 from memspan_collector.model import TurnSummary
+from memspan_collector.whatif.trial import KEY_VARIABLE
 
-Item = TypeVar("Item")
-
-_KEY_VARIABLE = "MEMSPAN_JUDGE_API_KEY"
 _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "bold"}
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _TIME_HELP = "An ISO 8601 date or time, or an age such as 30m, 12h or 7d."
 _EVIDENCE_SHOWN = 6
+
+
+def _judging(help: str, **more: Any) -> Any:
+    return typer.Option(help=help, rich_help_panel="Asking a model to judge corrections", **more)
 
 
 def check(
@@ -38,9 +37,7 @@ def check(
         Literal["error", "warning", "info", "never"],
         typer.Option(help="Exit with 1 on a finding this severe, or worse."),
     ] = "warning",
-    session: Annotated[
-        str | None, typer.Option("--session", "--conversation", help="Only this conversation.")
-    ] = None,
+    session: Annotated[str | None, typer.Option(help="Only this session's turns.")] = None,
     user: Annotated[str | None, typer.Option(help="Only this user's turns.")] = None,
     since: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
     until: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
@@ -48,28 +45,27 @@ def check(
     rule: Annotated[
         list[str] | None, typer.Option(metavar="MODULE:NAME", help="Also run a rule of your own.")
     ] = None,
-    judge_url: Annotated[
-        str | None,
-        typer.Option(help="Send pairs of memories to this OpenAI-compatible endpoint."),
+    base_url: Annotated[
+        str | None, _judging("Send pairs of memories to this OpenAI-compatible endpoint.")
     ] = None,
-    judge_model: Annotated[str | None, typer.Option(help="The judge's model.")] = None,
-    judge_limit: Annotated[int, typer.Option(min=1, help="The most calls to make.")] = 200,
+    model: Annotated[str | None, _judging("The endpoint's model.")] = None,
+    max_calls: Annotated[int, _judging("The most calls to make in this run.", min=1)] = 200,
     json: options.Json = False,
     dir: options.Dir = None,
     db: options.Db = None,
     config: options.Config = None,
 ) -> None:
     """List what went wrong with memory, worst first."""
-    if bool(judge_url) != bool(judge_model):
-        raise MemspanError("A judge needs both --judge-url and --judge-model.")
+    if bool(base_url) != bool(model):
+        raise MemspanError("A judge needs both --base-url and --model.")
     if rule:
         sys.path.append(os.getcwd())
     project = options.location(context, dir, db, config).open(map(plugins.load_rule, rule or ()))
     chosen: dict[str, Any] = {"session": session, "user": user}
     chosen |= {"since": _time("--since", since), "until": _time("--until", until)}
-    if judge_url and judge_model:
-        judge = Judge(judge_url, judge_model, os.environ.get(_KEY_VARIABLE))
-        if left := project.consult(judge, judge_limit, progress=_progress, **chosen):
+    if base_url and model:
+        judge = Judge(base_url, model, os.environ.get(KEY_VARIABLE))
+        if left := project.consult(judge, max_calls=max_calls, **chosen):
             terminal.complain(f"{prose.count(left, 'pair')} not judged yet; run again to go on.")
     report = project.check(policy, **chosen)
 
@@ -164,8 +160,3 @@ def _time(option: str, text: str | None) -> datetime | None:
         return parse_iso(text).astimezone()
     except (ValueError, OverflowError):
         raise MemspanError(f"{option} cannot be {text!r}. {_TIME_HELP}") from None
-
-
-def _progress(questions: list[Item]) -> Iterable[Item]:
-    label = f"Asking the judge about {prose.count(len(questions), 'pair')}"
-    return track(questions, label, console=Console(stderr=True)) if questions else questions

@@ -1,4 +1,5 @@
 import contextlib
+import os
 from typing import Annotated
 
 import typer
@@ -17,12 +18,8 @@ def collect(
         int | None, typer.Option(min=0, max=65535, help="Also take gRPC, usually on 4317.")
     ] = None,
     host: Annotated[
-        str, typer.Option(help="Any but a loopback address needs a token.")
+        str, typer.Option(help="Any but a loopback address needs a token in $MEMSPAN_TOKEN.")
     ] = "127.0.0.1",
-    token: Annotated[
-        str | None,
-        typer.Option(envvar="MEMSPAN_TOKEN", help="The bearer token that senders must give."),
-    ] = None,
     keep_days: Annotated[
         int | None,
         typer.Option(
@@ -41,7 +38,7 @@ def collect(
     from memspan_collector.receiver.intake import Intake
 
     storage = options.location(context, dir, db, config).open().storage
-    intake = Intake(storage, (token or "").strip() or None)
+    intake = Intake(storage, os.environ.get("MEMSPAN_TOKEN", "").strip() or None)
     server.check_address(intake, host)
     if keep_days is not None:
         storage.keep(keep_days)

@@ -18,7 +18,7 @@ def export(
         typer.Option("--output", "-o", help="A file; .gz compresses. Default: standard output."),
     ] = None,
     session: Annotated[
-        str | None, typer.Option(help="One conversation, with the history of its memories.")
+        str | None, typer.Option(help="One session, with the history of its memories.")
     ] = None,
     content: Annotated[
         bool | None,

@@ -9,7 +9,7 @@ import typer
 from memspan_collector.analysis.rules.rule import Rule
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.cli.progress_bar import ProgressBar
-from memspan_collector.project import Project
+from memspan_collector.workspace import Workspace
 
 Dir = Annotated[
     Path | None,
@@ -40,8 +40,8 @@ class Location(NamedTuple):
     db: str | None
     config: Path | None
 
-    def open(self, rules: Iterable[Rule] = ()) -> Project:
-        return Project(*self, rules, ProgressBar())
+    def open(self, rules: Iterable[Rule] = ()) -> Workspace:
+        return Workspace(*self, rules, ProgressBar())
 
 
 def before_the_command(

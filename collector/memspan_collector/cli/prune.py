@@ -12,9 +12,7 @@ def prune(
     context: typer.Context,
     before: Annotated[
         str,
-        typer.Option(
-            "--before", "--older-than", help="An ISO 8601 date or time, or an age such as 30d."
-        ),
+        typer.Option(help="An ISO 8601 date or time, or an age such as 30d."),
     ],
     yes: consent.Yes = False,
     dry_run: consent.DryRun = False,

@@ -10,12 +10,12 @@ from memspan_collector.errors import NotFound
 from memspan_collector.ingest import otlp_json, reading
 from memspan_collector.ingest.otlp_json import Span
 from memspan_collector.model import Form, Operation
-from memspan_collector.project import Project
 from memspan_collector.retention import branches, files
 from memspan_collector.retention.eraser import Eraser
 from memspan_collector.retention.files import RawSpan
 from memspan_collector.transfer import encoding
 from memspan_collector.whatif import saved
+from memspan_collector.workspace import Workspace
 
 # Beside `memspan.*`, these hold no text. Any other attribute may be an exporter's copy of some.
 _HARMLESS = frozenset(
@@ -34,7 +34,7 @@ _TEXTS = (
 class Erasing:
     """Making one works out the plan, and changes nothing. `memory` may be a unique prefix."""
 
-    def __init__(self, project: Project, user: str | None, memory: str | None) -> None:
+    def __init__(self, project: Workspace, user: str | None, memory: str | None) -> None:
         self._storage, self._index = project.storage, project.index
         self.memory = None if memory is None else project.memory(memory).id
         with self._storage.open() as store:

@@ -15,12 +15,12 @@ from memspan_collector.analysis.status import is_retired
 from memspan_collector.errors import MemspanError
 from memspan_collector.ingest import pruned
 from memspan_collector.model import Form, Operation, Pruned
-from memspan_collector.project import Project
 from memspan_collector.retention import files
 from memspan_collector.transfer import encoding
 from memspan_collector.transfer.background import background, named_in, related
 from memspan_collector.transfer.exporting import write_file
 from memspan_collector.whatif import saved
+from memspan_collector.workspace import Workspace
 
 # A file that was written to this lately may be in an agent's hands.
 _IN_USE_SECONDS = 60
@@ -29,7 +29,7 @@ _IN_USE_SECONDS = 60
 class Pruning:
     """Making one works out the plan, and changes nothing."""
 
-    def __init__(self, project: Project, before: datetime) -> None:
+    def __init__(self, project: Workspace, before: datetime) -> None:
         self._storage, self._index = project.storage, project.index
         cutoff = before.timestamp() * 1e9
         with self._storage.open() as store:

@@ -15,15 +15,15 @@ from memspan_collector.index.index import Reader
 from memspan_collector.index.runs import PrunedNumbers
 from memspan_collector.index.updating import SCENES_PER_BATCH
 from memspan_collector.model import Operation
-from memspan_collector.project import Project
 from memspan_collector.transfer.background import background, named_in, related
+from memspan_collector.workspace import Workspace
 
 
-def select(project: Project, session: str | None, *, content: bool) -> Iterator[Operation]:
+def select(project: Workspace, session: str | None, *, content: bool) -> Iterator[Operation]:
     """All of history in order, or one conversation with what its replay needs from the rest."""
     reader = project.read()
     if session is not None and not (session and reader.scenes.length(session)):
-        raise NotFound(f"No conversation has the id {session!r}; `memspan turns` shows them.")
+        raise NotFound(f"No session has the id {session!r}; `memspan turns` shows them.")
     operations = _everything(project, reader)
     if session is not None:
         # A finding may name a memory that nothing links to, such as a likely correction.
@@ -33,7 +33,7 @@ def select(project: Project, session: str | None, *, content: bool) -> Iterator[
     return operations if content else (op.without_content() for op in operations)
 
 
-def _everything(project: Project, reader: Reader) -> Iterator[Operation]:
+def _everything(project: Workspace, reader: Reader) -> Iterator[Operation]:
     """Numbers close up over pruned spans, so that whoever reads them sees no loss."""
     with project.storage.open_to_read() as store:
         pruned = PrunedNumbers(store.pruned())

@@ -72,9 +72,9 @@ _HELP = {
         "memspan.turn(question, user=user_id)",
     ),
     Aspect.SESSIONS: _Help(
-        "Conversations",
+        "Sessions",
         "turns",
-        "Unrelated turns are replayed as one conversation.",
+        "Unrelated turns are replayed as one session.",
         "memspan.turn(question, session=session_id)",
     ),
     Aspect.SELECTION: _Help(

@@ -6,15 +6,15 @@ from pathlib import Path
 import streamlit as st
 
 from memspan_collector.errors import MemspanError
-from memspan_collector.project import Project
 from memspan_collector.transfer.importing import import_file
+from memspan_collector.workspace import Workspace
 from memspan_viz import address
 from memspan_viz.markup import Html, aside, heading, note, put, tag
 
 _PROBLEMS_SHOWN = 5
 
 
-def show(project: Project) -> None:
+def show(project: Workspace) -> None:
     # A new key after each upload empties the widget, so that no file is taken in twice.
     key = f"upload-{st.session_state.setdefault('uploads', 0)}"
 
@@ -44,7 +44,7 @@ def outcome() -> None:
     put(tag("div.stack", notes) if where == address.here() else None)
 
 
-def _import(project: Project, name: str, data: bytes) -> Html:
+def _import(project: Workspace, name: str, data: bytes) -> Html:
     try:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "upload")

@@ -32,7 +32,7 @@ def show(visit: Visit) -> None:
         st.code(snippets.RUN, language="bash")
         put(tag("div", "For any other memory, say which method does what:"))
         st.code(snippets.WRAP, language="python")
-        put(tag("div", "To name conversations and users, mark the turns yourself:"))
+        put(tag("div", "To name sessions and users, mark the turns yourself:"))
         st.code(snippets.TURN, language="python")
     with right, st.container(border=True):
         about = (
