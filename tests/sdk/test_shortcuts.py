@@ -1,6 +1,7 @@
 """Each quick way gives what the plain way would."""
 
 import inspect
+import random
 import re
 import sys
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 import memspan
 from memspan import Record, _seen
-from memspan._matching import folding
+from memspan._matching import folding, index
 from memspan._matching.folding import BREAK, STOP, Folded, Mirrored
 from memspan.adapters import _imports
 from memspan.adapters._binding import Binder
@@ -29,6 +30,24 @@ def test_a_gap_is_found_in_any_piece_of_a_text(parts):
 @given(st.text() | st.text("ab .'é’—花€\u200b"))
 def test_few_and_many_accents_fold_alike(text):
     assert folding._translate(text) == text.translate(folding._MARKS)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_index_finds_what_a_scan_would(seed):
+    chance = random.Random(seed)
+    vocabulary = ["a", "tea", "green", "café", "花", "𠀀"]
+    text = " ".join(chance.choices(vocabulary, k=2000)) + " on and on" * 150
+    starts = chance.sample(range(len(text)), 200)
+    sought = [text[start : start + chance.randint(1, 40)] for start in starts]
+    sought += [" on and on on and", "nowhere to be found", text[:20] + "x"]
+    indexed, plain = Folded(text), Folded(text)
+    indexed.index.expect([*sought, *(words[-index.HEAD :] for words in sought)])
+    assert not any(indexed.index.starts(f"missing {number}") for number in range(3))
+    assert indexed.index._heads
+    quick, slow = Mirrored(indexed), Mirrored(plain)
+    for words in sought:
+        assert indexed.index.starts(words) == plain.index.starts(words)
+        assert quick.index.starts(words[::-1]) == slow.index.starts(words[::-1])
 
 
 @pytest.mark.parametrize(

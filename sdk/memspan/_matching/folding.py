@@ -7,6 +7,7 @@ import unicodedata
 from bisect import bisect_right
 from functools import cached_property
 
+from memspan._matching.index import Index, MirroredIndex
 from memspan._snapshot import valid_text
 
 # Punctuation is reduced to four marks, which tell a cut from a sentence that goes on.
@@ -137,6 +138,10 @@ class Folded:
     def of(cls, *texts: str) -> Folded:
         return cls(f"{BREAK}{MESSAGE_END}{BREAK}".join(map(_mark, texts)))
 
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.words)
+
     def gap_at(self, position: int) -> str:
         """The marks that stood where `words` has the space at `position`."""
         number = bisect_right(self._starts, position) - 1
@@ -164,6 +169,10 @@ class Mirrored(Folded):
         self._marked = original._marked[::-1]
         self.words = original.words[::-1]
         self._original = original
+
+    @cached_property
+    def index(self) -> Index:
+        return MirroredIndex(self.words, self._original.index)
 
     def gap_at(self, position: int) -> str:
         return self._original.gap_at(len(self.words) - 1 - position)[::-1]

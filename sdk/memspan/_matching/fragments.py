@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from memspan._matching.folding import BREAK, COLON, ELLIPSIS, QUOTE, STOP, Folded, Mirrored
+from memspan._matching.index import HEAD
 from memspan.conventions import Presence
 
-_MAX_PLACES = 100
 # Lengths in folded characters, about one, two, four and ten words.
-_SEED, _SHORT, _MEDIUM, _LONG = 8, 12, 24, 60
+_SEED, _SHORT, _MEDIUM, _LONG = 8, HEAD - 1, 24, 60
 _EXCERPT = 48
 _MAX_EXCERPTS = 16
 
@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 
 def occurrences(words: str, prompt: Folded) -> list[Place]:
-    return [Place(start, start + len(words) - 1) for start in _starts(words, prompt.words)]
+    return [Place(start, start + len(words) - 1) for start in prompt.index.starts(words)]
 
 
 def cut_pieces(text: Folded, prompt: Folded, mirrored_prompt: Mirrored) -> list[Place]:
@@ -38,18 +38,29 @@ def cut_pieces(text: Folded, prompt: Folded, mirrored_prompt: Mirrored) -> list[
 
 def excerpts(text: Folded, prompt: Folded) -> list[Place]:
     """Places that hold a stretch from the text's middle."""
-    step = max(_EXCERPT, len(text.words) // _MAX_EXCERPTS)
     return [
         place._replace(presence=Presence.UNKNOWN)
-        for offset in range(_EXCERPT, len(text.words) - _EXCERPT, step)
-        for place in occurrences(text.words[offset : offset + _EXCERPT], prompt)
+        for stretch in middles(text)
+        for place in occurrences(stretch, prompt)
     ]
+
+
+def ends(text: Folded) -> tuple[str, str]:
+    """What `cut_pieces` looks for."""
+    return text.words[:HEAD], text.words[-HEAD:]
+
+
+def middles(text: Folded) -> list[str]:
+    """What `excerpts` looks for."""
+    step = max(_EXCERPT, len(text.words) // _MAX_EXCERPTS)
+    offsets = range(_EXCERPT, len(text.words) - _EXCERPT, step)
+    return [text.words[offset : offset + _EXCERPT] for offset in offsets]
 
 
 def _beginnings(text: Folded, prompt: Folded, *, from_the_end: bool) -> Iterator[Place]:
     # A short beginning is found in many places, and counts only ahead of an ellipsis.
     least = _SEED if text.words[:_SEED] in prompt.before_ellipses else _SHORT
-    for start in _starts(text.words[: least + 1], prompt.words):
+    for start in prompt.index.starts(text.words[: least + 1]):
         shared = _shared_length(text.words, prompt.words, start)
         if shared == len(text.words):
             continue
@@ -92,15 +103,6 @@ def _judge(
     # A heading ends in a colon, and a template's own sentence does not begin with the memory.
     stands_alone = COLON not in gap and prompt.gap_at(start).strip(" ")
     return Presence.PARTIAL if substantial and stands_alone else Presence.UNKNOWN
-
-
-def _starts(needle: str, words: str) -> Iterator[int]:
-    start = -1
-    for _ in range(_MAX_PLACES):
-        start = words.find(needle, start + 1)
-        if start < 0:
-            return
-        yield start
 
 
 def _shared_length(text: str, words: str, start: int) -> int:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from memspan._matching.candidate import Candidate, is_distinctive
 from memspan._matching.dialogue import Dialogue
 from memspan._matching.folding import Folded, Mirrored
-from memspan._matching.fragments import Place, cut_pieces, excerpts, occurrences
+from memspan._matching.fragments import Place, cut_pieces, ends, excerpts, middles, occurrences
 from memspan._matching.messages import Prompt
 from memspan.conventions import IN_PROMPT, Presence
 
@@ -42,9 +42,23 @@ def match(
     if prompt.size > MAX_PROMPT or not (own or earlier):
         return [Match(candidate, Presence.UNKNOWN) for candidate in own]
     folded = Folded.of(*(message.text for message in prompt.messages))
+    folded.index.expect(_sought(own, [*earlier, *bystanders]))
     dialogue = Dialogue(prompt, folded, question, was_spoken)
     search = _Search(prompt, folded, dialogue, own, earlier, bystanders)
     return [*map(search.verdict, own), *filter(None, map(search.sighting, earlier))]
+
+
+def _sought(own: Sequence[Candidate], others: Sequence[Candidate]) -> Iterator[str]:
+    """What the search is likely to ask for. Leaving something out costs only time."""
+    for candidate in (*own, *others):
+        patterns = candidate.patterns
+        yield from (*patterns.wholes, *patterns.parts)
+        if patterns.main is not None:
+            yield from ends(patterns.main)
+    for candidate in own:
+        yield from candidate.patterns.side_fields
+        if candidate.patterns.main is not None:
+            yield from middles(candidate.patterns.main)
 
 
 class _Search:
