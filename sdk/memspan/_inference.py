@@ -21,7 +21,8 @@ def begin(prompt: Prompt, call: ModelCall, user: object) -> Turn:
     """The turn of this call: a new one, or the last one if the call carries on its work."""
     asked = _last_user_message(prompt)
     lane, own = _strays.lane(), _strays.own()
-    searches = [stray for stray in own if stray.is_read] or _evident(prompt, asked)
+    reads = [stray for stray in own if stray.is_read]
+    searches = _without_leftovers(reads, prompt, asked, user) or _evident(prompt, asked)
     question = _question(asked, searches)
     strays = _strays.claim([*searches, *(s for s in own if s.quotes(question or asked))])
     turn = lane.last_turn
@@ -94,6 +95,33 @@ def _carries_on(turn: Turn, prompt: Prompt, asked: str | None, searches: Sequenc
     # An earlier call, to a router say, came between the searches and the prompt they were for.
     hits = turn._seen.candidates()[0]
     return any(found.presence in IN_PROMPT for found in match(prompt, hits))
+
+
+def _without_leftovers(
+    reads: list[Stray], prompt: Prompt, asked: str | None, user: object
+) -> list[Stray]:
+    """A request that ends before any model call leaves its searches to its thread's next one.
+
+    They are known by naming another user, coming first, and having no sign in the prompt.
+    """
+    named = [str(each) for each in (*(read.user for read in reads), user) if each is not None]
+    if len(set(named)) < 2:
+        return reads
+    first = next((n for n, read in enumerate(reads) if str(read.user) == named[-1]), len(reads))
+    doubted = [read for read in reads[:first] if read.user is not None]
+    sure = [read for read in reads if read not in doubted]
+    sure_hits = [hit for read in sure for hit in read.seen.candidates()[0]]
+    sure_texts = {hit.fingerprint for hit in sure_hits}
+
+    def has_sign(read: Stray) -> bool:
+        query = (read.words or "").strip()
+        if query and (query in (asked or "") or any(read.words == s.words for s in sure)):
+            return True
+        hits = [hit for hit in read.seen.candidates()[0] if hit.fingerprint not in sure_texts]
+        return any(found.presence in IN_PROMPT for found in match(prompt, hits, (), sure_hits))
+
+    shown = {str(read.user) for read in doubted if has_sign(read)}
+    return [read for read in reads if read in sure or str(read.user) in shown]
 
 
 def _evident(prompt: Prompt, asked: str | None) -> list[Stray]:
