@@ -14,7 +14,7 @@ import threading
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from memspan._turn import Turn
@@ -120,11 +120,16 @@ def _in_contextlib(frame: FrameType | None) -> bool:
     return frame is not None and frame.f_globals.get("__name__") == "contextlib"
 
 
-def _running_now() -> int:
-    """Identifies the asyncio task, or else the thread."""
+def current_task() -> Any:
+    """The running asyncio task or None, without importing asyncio, which is slow."""
     asyncio = sys.modules.get("asyncio")
     try:
-        task = asyncio.current_task() if asyncio else None
-    except RuntimeError:
-        task = None
+        return asyncio.current_task() if asyncio else None
+    except (RuntimeError, AttributeError):  # no loop, or another thread is importing it
+        return None
+
+
+def _running_now() -> int:
+    """Identifies the asyncio task, or else the thread."""
+    task = current_task()
     return threading.get_ident() if task is None else id(task)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 from memspan import _context
+from memspan._deferred import Lifetime, in_place_of
 
 if TYPE_CHECKING:
     from memspan._turn import Turn
@@ -31,13 +31,13 @@ def in_turns(
     def call(*args: Any, **kwargs: Any) -> Any:
         if (turn := new_turn(args, kwargs)) is None:
             return function(*args, **kwargs)
-        with contextlib.ExitStack() as ending:
+        with Lifetime() as ending:
             steps = ending.enter_context(_Steps(turn, new_answer()))
             with steps.step():
                 result = function(*args, **kwargs)
             # A plain wrapper around an `async def` or a generator: the work is still to come.
             if inspect.iscoroutine(result):
-                return _await(result, steps, ending.pop_all())
+                return in_place_of(result, lambda: _await(result, steps), ending.pop_all())
             if inspect.isgenerator(result):
                 return _iterate(result, steps, ending.pop_all())
             if inspect.isasyncgen(result):
@@ -63,8 +63,8 @@ def in_turns(
     return _async_generator(start) if inspect.isasyncgenfunction(function) else call
 
 
-async def _await(coroutine: Any, steps: _Steps, lifetime: Any) -> Any:
-    with lifetime, steps.step():
+async def _await(coroutine: Any, steps: _Steps) -> Any:
+    with steps.step():
         return steps.keep(await coroutine)
 
 
@@ -113,11 +113,7 @@ def _async_generator(start: Callable[..., tuple[Any, _Steps, Any]]) -> Callable[
 
 def _is_finalizing() -> bool:
     """Whether this is the task in which asyncio closes a generator that was dropped."""
-    asyncio = sys.modules.get("asyncio")
-    try:
-        task = asyncio.current_task() if asyncio else None
-    except RuntimeError:
-        task = None
+    task = _context.current_task()
     return task is not None and type(task.get_coro()).__name__ == "async_generator_athrow"
 
 

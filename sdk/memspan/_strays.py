@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 import time
 import weakref
@@ -12,6 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from memspan._context import current_task
 from memspan._seen import Seen
 from memspan.conventions import Kind
 
@@ -86,11 +86,7 @@ _unclaimed: dict[Stray, None] = {}
 
 
 def lane() -> Lane:
-    asyncio = sys.modules.get("asyncio")
-    try:
-        task = asyncio.current_task() if asyncio else None
-    except RuntimeError:
-        task = None
+    task = current_task()
     found = _lane.get()
     if found is None or not found.belongs_to(task):
         _lane.set(found := Lane(task, found))

@@ -109,6 +109,38 @@ def test_an_invocation_is_one_turn_with_its_subgraphs(recording, invoke):
     assert memspan.current_turn() is None
 
 
+@pytest.mark.parametrize("ending", ["read", "break", "close", "cancel"])
+def test_an_event_stream_fails_only_if_it_is_cancelled(recording, ending, caplog):
+    async def answer(state):
+        await asyncio.sleep(0 if ending == "read" else 60)
+        return {"messages": [("ai", "In Oakland.")]}
+
+    graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()
+
+    async def read():
+        events = graph.astream_events({"messages": [("user", "Where?")]})
+        async for event in events:
+            if event["name"] == "answer" and ending == "cancel":
+                asyncio.current_task().cancel()
+            elif event["name"] == "answer" and ending != "read":
+                break
+        if ending == "close":
+            await events.aclose()
+
+    async def main():
+        await asyncio.gather(read(), return_exceptions=True)
+        await asyncio.sleep(0.05)
+
+    asyncio.run(main())
+    (turn,) = recording.turns()
+    assert (turn["input"], turn["output"]) == (
+        "Where?",
+        "In Oakland." if ending == "read" else None,
+    )
+    assert ("CancelledError" in str(recording.show(turn["id"]))) is (ending == "cancel")
+    assert caplog.text == ""
+
+
 def test_an_overwrite_is_a_new_version_and_a_delete_a_tombstone(recording, store):
     assert store.put(USER, "home", SF) is None
     store.put(USER, "home", OAKLAND)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from memspan import _active, _context
 from memspan import conventions as names
+from memspan._deferred import Lifetime, in_place_of
 from memspan._draft import Draft, Error
 from memspan._guard import Guard
 from memspan.adapters._binding import Binder
@@ -139,7 +140,7 @@ class Method:
             finally:
                 inside.reset(token)
             if inspect.iscoroutine(result):  # a plain wrapper around an `async def`
-                return _awaited(call, lambda: result)
+                return in_place_of(result, lambda: _awaited(call, lambda: result), Lifetime())
             call.result = result
             call.finish(None)
             return result

@@ -32,6 +32,8 @@ class Run:
     """Given the arguments by name, `self` among them."""
     answer: Callable[[Any], str | None] = lambda result: None
     """Given the result, or each item yielded. The last text counts, else the model's last reply."""
+    applies: Callable[[dict[str, Any]], bool] = lambda given: True
+    """Given the arguments, whether the call is the whole of a run."""
 
     def replacement(self, original: Function, site: Site) -> Function:
         def new_turn(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Turn | None:
@@ -43,7 +45,10 @@ class Run:
                 # A task that an earlier run started still lists that run's turn.
                 if outer is not None and (outer._is_open or outer._inferred is None):
                     return None
-                opening = self.opening(site.arguments(args, kwargs) or {})
+                given = site.arguments(args, kwargs) or {}
+                if not self.applies(given):
+                    return None
+                opening = self.opening(given)
             return Turn(*opening, inferred=self.what)
 
         return in_turns(original, new_turn, lambda: _LastAnswer(self))

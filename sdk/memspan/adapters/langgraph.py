@@ -1,11 +1,11 @@
 """LangGraph: every subclass of `BaseStore`, sync and async; and each invocation as a turn."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from memspan import conventions as names
+from memspan._context import current_task
 from memspan._matching.messages import Prompt
 from memspan._record import Record
 from memspan.adapters._adapter import Adapter, Target
@@ -85,10 +85,7 @@ def _batch(call: Call) -> None:
 def _is_batching_task(store: Any) -> bool:
     """Async stores merge all callers into `abatch` on a task of their own; each is recorded."""
     task = getattr(store, "_task", None)
-    try:
-        return task is not None and task is sys.modules["asyncio"].current_task()
-    except RuntimeError:
-        return False
+    return task is not None and task is current_task()
 
 
 def _single(translate: Callable[[Call, _Arguments, Any], None]) -> Callable[[Call], None]:
@@ -136,6 +133,11 @@ def _answer(chunk: Any) -> str | None:
     return _last_message(chunk, "assistant")
 
 
+def _answer_in_event(event: Any) -> str | None:
+    is_last = event["event"] == "on_chain_end" and not event.get("parent_ids")
+    return _answer(event["data"].get("output")) if is_last else None
+
+
 def _last_message(state: Any, role: str) -> str | None:
     messages = _get_field(state, "messages")
     listed = messages if isinstance(messages, list) else [messages] if messages else []
@@ -149,13 +151,17 @@ def _get_field(holder: Any, name: str) -> Any:
 
 
 _RUN = Run("a LangGraph invocation", _opening, _answer)
+# This runs `astream` in a task, and cancels that when the reader leaves, which is no failure.
+# Version 3 returns before the run is over, so there the turn is that of `astream`.
+_EVENTS = Run(_RUN.what, _opening, _answer_in_event, lambda given: given.get("version") != "v3")
+_RUNS = {"stream": _RUN, "astream": _RUN, "astream_events": _EVENTS}
 
 ADAPTER = Adapter(
     _PROVIDER,
     [
         Target("langgraph.store.base", "BaseStore", _METHODS, subclasses=True),
-        # `invoke` and the event streams all go through these.
-        Target("langgraph.pregel.main", "Pregel", {"stream": _RUN, "astream": _RUN}),
+        # `invoke` and the other streams all go through these.
+        Target("langgraph.pregel.main", "Pregel", _RUNS),
     ],
     package="langgraph",
     versions=("1", "2"),
