@@ -1,16 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-providers bench lint install pins
+.PHONY: demo test test-providers bench lint install pins release-files
 
 demo: .venv/viz-installed
 	$(BIN)/memspan demo $(ARGS)
 
+# Many tests start a Python, and each would otherwise compile memspan again.
 test: .venv/dev-installed
-	$(BIN)/pytest -n auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
 
 test-providers: .venv/dev-installed
-	$(BIN)/python tests/providers/run.py $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python tests/providers/run.py $(ARGS)
 
 bench: .venv/dev-installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
@@ -22,6 +23,9 @@ lint: .venv/dev-installed
 	$(BIN)/lint-imports --no-cache
 
 install: .venv/dev-installed
+
+release-files: .venv/dev-installed
+	PYTHONPATH=tests:examples $(BIN)/python -m compatibility.release
 
 pins:
 	$(BIN)/uv --quiet pip compile pyproject.toml --extra dev --universal --python-version 3.10 \

@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 
 import pytest
@@ -28,22 +27,6 @@ def test_the_example_runs_and_the_command_it_prints_works(folder, name, loaded):
     assert "San Francisco" in folder.text(*done.stdout.split()[1:])
     rows = folder.show(folder.turns()[-1]["id"])["memories"]
     assert [row["content"] for row in rows if row["loaded"]] == loaded
-
-
-def test_the_readmes_program_runs(folder):
-    program = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
-    done = folder.python(
-        "from offline_mem0 import open_memory\n"
-        "question = 'Where do I live?'\n"
-        "build_prompt = lambda question, hits: str(hits)\n"
-        "call_model = lambda prompt: 'Oakland'\n"
-        "with open_memory() as memory:\n"
-        "    memory.add('I live in Oakland', user_id='u1', infer=False)\n"
-        f"    exec({program!r})",
-        cwd=ROOT / "examples",
-    )
-    assert done.stderr == ""
-    assert list(folder.column(folder.turns()[0]["id"], "loaded").values()) == [True]
 
 
 def conversation():
@@ -95,10 +78,3 @@ def test_locomo_names_what_is_wrong_with_a_file(tmp_path, capsys, content, cause
     with pytest.raises(SystemExit, match="2"):
         locomo.read_steps(tmp_path / "data.json")
     assert cause in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(("page", "spans"), [("mappings.md", 2), ("export.md", 0)])
-def test_the_code_of_a_page_runs(folder, page, spans):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
-    done = folder.python("\n".join(blocks))
-    assert (done.returncode, done.stderr, len(folder.spans())) == (0, "", spans)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import manual
 import memspan
 from memspan.conventions import Kind, Presence, Role
 from memspan_collector import MemspanError
@@ -14,7 +15,7 @@ from memspan_collector.store.sqlite import SqliteStore
 from memspan_collector.transfer import encoding, sending
 from memspan_collector.workspace import Workspace
 from otlp import CAT, TEA, agent, as_protobuf, chat, collector, everything, search, take_in
-from recording import ROOT, Recording
+from recording import Recording
 from scenario import OAKLAND, SF, note, recalled, told, turn
 
 
@@ -82,8 +83,8 @@ def test_a_span_survives_json_protobuf_and_the_store(operation):
 
 
 def test_the_example_in_the_format_page_reads_as_it_says(folder, tmp_path):
-    page = (ROOT / "docs" / "span-format.md").read_text("utf-8")
-    (tmp_path / "example.json").write_text(page.split("```json\n")[1].split("```")[0], "utf-8")
+    page = manual.text("span-format.md")
+    (tmp_path / "example.json").write_text(manual.blocks("span-format.md", "json")[0], "utf-8")
     assert folder.invoke("import", str(tmp_path / "example.json")).exit_code == 0
     row = folder.rows("t1")["m1"]
     assert (row["content"], row["loaded"]) == ("Likes green tea", True)

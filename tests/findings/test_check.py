@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 import memspan
+from manual import blocks
 from memspan_collector import MemspanError, Project
-from recording import ROOT
 from scenario import OAKLAND, SF, TEA, WEB, note, recalled, told
 
 
@@ -18,12 +18,6 @@ def configure(tmp_path, monkeypatch):
 
 def rules(recording, *options):
     return [finding["rule"] for finding in recording.json("check", *options)]
-
-
-def docs_block(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)[
-        1
-    ]
 
 
 def test_the_demos_four_incidents_come_out_on_top(folder):
@@ -99,7 +93,7 @@ def test_what_could_not_be_judged_is_said(recording):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_documented_settings_work(recording, configure, encoding):
-    configure(docs_block("settings.md", "toml"), encoding=encoding, newline="\r\n")
+    configure(blocks("settings.md", "toml")[0], encoding=encoding, newline="\r\n")
     recalled(replace(SF, status="STALE"))
     told(replace(TEA, id="faq-1"), replace(TEA, id="faq-2"))
     assert rules(recording) == ["retired-loaded"]
@@ -134,7 +128,7 @@ def test_a_mistake_in_the_settings_is_named(folder, configure, text, message):
 
 
 def test_the_documented_rule_runs_from_the_command_line_and_as_a_plugin(recording, tmp_path):
-    (tmp_path / "my_rules.py").write_text(docs_block("rules.md", "python"))
+    (tmp_path / "my_rules.py").write_text(blocks("rules.md", "python")[0])
     recalled(*(note(f"m{n}") for n in range(25)))
     done = recording.command("check", "--json", "--rule", "my_rules:crowded", cwd=tmp_path)
     assert [finding["rule"] for finding in json.loads(done.stdout)] == ["crowded"]
@@ -151,7 +145,7 @@ def test_the_documented_rule_runs_from_the_command_line_and_as_a_plugin(recordin
 
 def test_the_documented_notebook_runs_on_the_demo(folder):
     folder.text("demo", "--no-ui")
-    done = folder.python(docs_block("diagnosis.md", "python"))
+    done = folder.python(blocks("diagnosis.md", "python")[0])
     assert (done.stderr, done.stdout.splitlines()[1:]) == ("", ["not_loaded", "deprecated"])
 
 

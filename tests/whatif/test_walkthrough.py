@@ -9,17 +9,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import memspan
+from manual import blocks
 from memspan_collector.demo import standins
 from memspan_collector.demo.agent import Agent
 from memspan_collector.regression import running
 from model_server import model_server
 from offline_mem0 import open_memory
-from recording import ROOT
 from scenario import note
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
 
 
 def test_the_walkthrough_prints_what_it_says(folder, tmp_path, monkeypatch):

@@ -101,8 +101,10 @@ def _run(rule: Rule, scene: Scene, inquiry: Inquiry) -> list[Finding]:
 
 
 def _finding(rule: Rule, sighting: Sighting, scene: Scene) -> Finding:
-    severity = sighting.severity or rule.severity
-    rests_on_inference = any(clue.how is Evidence.INFERRED for clue in sighting.evidence)
+    # A rule of the user's may give plain strings.
+    severity = Severity(sighting.severity or rule.severity)
+    evidence = [Clue(Evidence(how), text, turn) for how, text, turn in sighting.evidence]
+    rests_on_inference = any(clue.how is Evidence.INFERRED for clue in evidence)
     if rests_on_inference and severity is Severity.ERROR:
         severity = Severity.WARNING
     subject = sighting.problem or next(iter(sighting.memories), "")
@@ -113,7 +115,7 @@ def _finding(rule: Rule, sighting: Sighting, scene: Scene) -> Finding:
         memories=list(sighting.memories),
         message=sighting.message,
         advice=rule.advice,
-        evidence=list(sighting.evidence),
+        evidence=evidence,
         problem=hashlib.sha256(f"{rule.id} {subject}".encode()).hexdigest()[:12],
     )
 

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Mapping
 from memspan_collector.analysis.archive import Archive
 from memspan_collector.analysis.corrections import Corrections
 from memspan_collector.analysis.history import History
+from memspan_collector.analysis.memory import State
 from memspan_collector.analysis.register import Register
 from memspan_collector.analysis.restatements import restatements
-from memspan_collector.analysis.roots import Ancestry
+from memspan_collector.analysis.roots import Ancestry, Root
 from memspan_collector.analysis.scene import Scene, archived_scenes, scenes_of
 from memspan_collector.analysis.settings import Settings
 from memspan_collector.analysis.taint import Taint
@@ -43,6 +44,18 @@ class Inquiry:
         self.ancestry = Ancestry(self.history)
         self.corrections = Corrections(self.history, self._verdicts)
         self.taint = Taint(self.history, self.ancestry, self.corrections)
+
+    def state(self, id: str, scene: Scene) -> State:
+        """A memory as the scene left it."""
+        return self.history.memory(id).at(scene.last.position)
+
+    def latest(self, id: str) -> State:
+        """A memory as it is now. The scene is checked again when that changes."""
+        return self.history.hindsight(id).state
+
+    def roots(self, id: str, scene: Scene) -> list[Root]:
+        """The independent evidence that a memory rested on by the end of the scene."""
+        return self.ancestry.roots(id, scene.last.position)
 
     def load(self, keys: Collection[str]) -> list[Scene]:
         """In the order of `keys`, leaving out any that is no longer on record."""
