@@ -36,6 +36,7 @@ LAYOUTS = {
     "json twice": lambda text: json.dumps(json.dumps([text], ensure_ascii=False)),
     "repr": lambda text: repr([text]),
     "ascii": ascii,
+    "bytes": lambda text: str(text.encode()),
     "xml": lambda text: f"<memory>{html.escape(text)}</memory>",
     "numbered": lambda text: "\n".join(f"{n}. {s}" for n, s in enumerate(text.split("\n"), 1)),
 }
@@ -76,6 +77,8 @@ def test_text_cut_short_is_partial_in_any_script(ending):
         ("Has a dog named Biscuit", "Has a dog.", "absent"),
         ("User preferences include a dark editor theme", "User preferences:\n- none", "unknown"),
         ("Likes tea", "- likes tea", "whole"),
+        ("Likes green tea", "1. Likes green tea2. Has a dog", "unknown"),
+        ("Gate code is 4411", "Gate code is 44112. Use it", "absent"),
         ("住在北京", "用户住在北京。", "whole"),
         ("yes", "Answer yes or no", "unknown"),
         ("Oakland", "Weather in Oakland", "unknown"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ _MAX_PARTS = 200
 _MAIN_FIELD_SHARE = 0.6
 _MIN_LETTERS_IN_PHRASE = 8
 _MIN_LETTERS_IN_WORD = 16
+_ITEM_NUMBER = re.compile(r"(?<!\d)\d{1,3}[.):]")
 
 
 def is_distinctive(words: str) -> bool:
@@ -90,7 +92,9 @@ class Candidate:
         if not isinstance(self._content, str) or not self._content[:1].isupper():
             return False
         end = text.find(self._content) + len(self._content)
-        return end >= len(self._content) and (end == len(text) or text[end].isupper())
+        if end < len(self._content):
+            return False
+        return end == len(text) or text[end].isupper() or bool(_ITEM_NUMBER.match(text, end))
 
     def _text_patterns(self, text: str, dumps: list[str], side_fields: list[str]) -> Patterns:
         main = Folded.of(text)

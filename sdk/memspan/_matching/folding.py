@@ -25,6 +25,8 @@ _ESCAPE = re.compile(
     r"(?<!\\)\\+(?:u(000[12][0-9a-f]{4}|[0-9a-f]{4})|x([0-9a-f]{2})|([nrtbf]))",
     re.IGNORECASE,
 )
+# One character of UTF-8, as Python prints bytes.
+_ESCAPED_BYTES = re.compile(r"(?<!\\)\\+x[c-f][0-9a-f](?:\\+x[89ab][0-9a-f]){1,3}")
 _ENTITY = re.compile(r"&(?:amp;){0,3}(#?\w{1,10};)")
 # A point, comma or minus that is part of a number: 3.12 is not 3, and -5 is not 5.
 # One pattern each, because a pattern that starts with a fixed character scans much faster.
@@ -89,10 +91,17 @@ def _unescape(match: re.Match[str]) -> str:
     return "\n" if match[3] in "nrNR" else " "
 
 
+def _decode(match: re.Match[str]) -> str:
+    try:
+        return bytes.fromhex(match[0].replace("\\", "").replace("x", "")).decode()
+    except UnicodeDecodeError:
+        return match[0]
+
+
 def _mark(text: str) -> str:
     # Memory and prompt are unescaped alike, so a real backslash, as in C:\new, still matches.
     if "\\" in text:
-        text = _ESCAPE.sub(_unescape, text)
+        text = _ESCAPE.sub(_unescape, _ESCAPED_BYTES.sub(_decode, text))
     if "&" in text:
         import html  # slow to import
 
