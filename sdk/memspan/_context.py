@@ -63,6 +63,11 @@ def deactivate(activation: Activation) -> None:
     _entered.set(tuple(a for a in _entered.get() if a is not activation))
 
 
+def latest_here(activations: list[Activation]) -> Activation:
+    """Several threads or tasks may be inside one turn, and leave it in any order."""
+    return next((a for a in reversed(_entered.get()) if a in activations), activations[-1])
+
+
 def current() -> Turn | None:
     activation = _current()
     return None if activation is None else activation.turn

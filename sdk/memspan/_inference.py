@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 from memspan import _strays
@@ -15,18 +16,23 @@ _FROM = "a model call"
 _MIN_QUESTION_WORDS = 3
 # Enough to tell one memory from another, without searching a prompt for whole documents.
 _OPENING = 200
+# Model providers ask for a hash of the user's id, which would differ from every memory's owner.
+_DIGEST = re.compile(r"[0-9a-fA-F]{16}|^[\w+/-]{43}=?$")
 
 
-def begin(prompt: Prompt, call: ModelCall, user: object) -> Turn:
+def begin(prompt: Prompt, call: ModelCall, requester: object) -> Turn:
     """The turn of this call: a new one, or the last one if the call carries on its work."""
     asked = _last_user_message(prompt)
+    user = None if _DIGEST.search(str(requester)) else requester
     lane, own = _strays.lane(), _strays.own()
     reads = [stray for stray in own if stray.is_read]
     searches = _without_leftovers(reads, prompt, asked, user) or _evident(prompt, asked)
     question = _question(asked, searches)
     strays = _strays.claim([*searches, *(s for s in own if s.quotes(question or asked))])
     turn = lane.last_turn
-    is_another_user = turn is not None and user is not None and str(user) != str(turn.user or user)
+    is_another_user = turn is not None and (
+        _differ(user, turn.user) or _differ(requester, turn._requester)
+    )
     if turn is None or is_another_user or not _carries_on(turn, prompt, asked, searches):
         turn = Turn(
             question or asked,
@@ -35,6 +41,7 @@ def begin(prompt: Prompt, call: ModelCall, user: object) -> Turn:
             inferred=_FROM,
         )
         turn._input_is_exact = question is not None
+        turn._requester = requester
     lane.last_turn = turn
     turn._awaits_more = False
     turn._begin(strays)
@@ -76,6 +83,10 @@ def _question_among(asked: str | None, queries: Iterable[str]) -> str | None:
         or ("\n" in message and message.endswith(query))
     ]
     return max(fitting, key=len, default=None)
+
+
+def _differ(one: object, other: object) -> bool:
+    return one is not None and other is not None and str(one) != str(other)
 
 
 def _agreed(values: Iterable[object]) -> str | None:

@@ -48,6 +48,8 @@ class Turn(Verbs):
         self._input = input
         self._input_is_exact = True
         """False for a message that may be a template, with memories around the user's words."""
+        self._requester: object = None
+        """Of an inferred turn, the user field of its first request to a model."""
         self._output: object = None
         self._answer_declared = False
         self._reply_so_far: list[str] = []
@@ -95,7 +97,9 @@ class Turn(Verbs):
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         with Guard("end a turn"):
-            _context.deactivate(self._activations.pop())
+            activation = _context.latest_here(self._activations)
+            self._activations.remove(activation)
+            _context.deactivate(activation)
         if not self._activations:
             self._end(error)
 

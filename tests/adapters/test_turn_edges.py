@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import hashlib
 
 import openai
 import pytest
@@ -115,6 +116,29 @@ def test_a_rewritten_query_is_kept_for_every_owner_that_it_went_to(recording, cl
     ask(client, search("home town", "bob"), "Where do I live?")
     (turn,) = recording.turns()
     assert recording.column(turn["id"], "loaded")["team/home"] is False
+
+
+def test_a_hashed_user_field_is_not_taken_for_someone_else(recording, client):
+    digest = hashlib.sha256(b"ann").hexdigest()
+    memspan.store(Record("ann/home", "Lives in the town of ann", owner="ann"))
+    ask(client, search("Where do I live?", "ann"), "Where do I live?", safety_identifier=digest)
+    assert [turn["user"] for turn in recording.turns()] == ["ann"]
+    assert recording.json("check") == []
+
+
+def test_tasks_that_share_a_turn_may_leave_it_in_any_order(recording):
+    turn = memspan.turn("q")
+
+    async def work(steps):
+        async with turn:
+            for _ in range(steps):
+                await asyncio.sleep(0)
+        return memspan.current_turn()
+
+    async def main():
+        return await asyncio.gather(work(1), work(3))
+
+    assert asyncio.run(main()) == [None, None]
 
 
 async def reply(question):
