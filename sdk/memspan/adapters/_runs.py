@@ -13,6 +13,9 @@ from memspan._turn import Turn
 from memspan.adapters import _calls
 from memspan.adapters._patching import Function, Site
 
+# Where a run's input has named fields, those that may hold the question.
+QUESTION_FIELDS = ("question", "input", "query", "user_input", "message")
+
 
 class Opening(NamedTuple):
     """What a run's arguments say of the turn. A missing question is taken from its first prompt."""

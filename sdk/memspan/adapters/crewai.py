@@ -11,12 +11,11 @@ from memspan.adapters._adapter import Adapter, Target
 from memspan.adapters._calls import Call, Listener, Method, Unexpected
 from memspan.adapters._patching import Function, Site
 from memspan.adapters._recent import Recent
-from memspan.adapters._runs import Opening, Run
+from memspan.adapters._runs import QUESTION_FIELDS, Opening, Run
 from memspan.conventions import Kind, Role
 from memspan.times import utc_text
 
 _PROVIDER = "crewai"
-_QUESTION_FIELDS = ("question", "input", "query", "user_input", "message")
 _FILTERS = ("scope", "categories", "older_than", "metadata_filter")
 _CONSOLIDATED = "consolidated with what was being remembered"
 
@@ -147,7 +146,7 @@ def _heard(call: Call, what: str) -> dict[str, Any]:
 
 def _opening(given: dict[str, Any]) -> Opening:
     inputs = given.get("inputs") or {}
-    asked = (inputs[name] for name in _QUESTION_FIELDS if isinstance(inputs.get(name), str))
+    asked = (inputs[name] for name in QUESTION_FIELDS if isinstance(inputs.get(name), str))
     question = given.get("messages") or next(asked, None)
     return Opening(question, inputs.get("session_id"), inputs.get("user_id"))
 

@@ -10,12 +10,11 @@ from memspan._matching.messages import Prompt
 from memspan._record import Record
 from memspan.adapters._adapter import Adapter, Target
 from memspan.adapters._calls import Call, Method
-from memspan.adapters._runs import Opening, Run
+from memspan.adapters._runs import QUESTION_FIELDS, Opening, Run
 from memspan.conventions import Kind, Role
 from memspan.times import utc_text
 
 _PROVIDER = "langgraph"
-_QUESTION_FIELDS = ("question", "input", "query", "user_input", "message")
 
 _Arguments = Mapping[str, Any]
 
@@ -117,7 +116,7 @@ def _opening(given: _Arguments) -> Opening:
         values = (_get_field(holder, name) for name in fields for holder in holders)
         return next((value for value in values if value is not None), None)
 
-    texts = (state, *(_get_field(state, name) for name in _QUESTION_FIELDS))
+    texts = (state, *(_get_field(state, name) for name in QUESTION_FIELDS))
     question = _last_message(state, "user") or next((t for t in texts if isinstance(t, str)), None)
     return Opening(question, first("thread_id"), first("user_id"))
 

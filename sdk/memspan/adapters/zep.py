@@ -14,6 +14,7 @@ from memspan._draft import Draft
 from memspan._record import Record
 from memspan.adapters._adapter import Adapter, Target
 from memspan.adapters._calls import Call, Method, Unexpected
+from memspan.adapters._recent import Recent
 from memspan.conventions import Kind, Role
 from memspan.times import parse_iso, utc_text
 
@@ -21,9 +22,8 @@ _PROVIDER = "zep"
 _ORIGINS = {"user": "user", "assistant": "model", "tool": "tool", "function": "tool"}
 _DETAILS = ("name", "valid_at", "invalid_at", "expired_at", "episode_uuids", "relevance")
 _KINDS = ("edges", "nodes", "episodes", "observations", "thread_summaries")
-_MAX_CURSORS = 1024
 
-_hits_before: dict[str, int] = {}
+_hits_before: Recent[int] = Recent(1024)
 """For each recent cursor, how many hits its earlier pages held."""
 
 
@@ -98,9 +98,7 @@ def _page(call: Call) -> None:
     items = _identified(_field(pager, "items"))
     before = _hits_before.get(cursor) if cursor else 0
     if before is not None and (following := _field(_field(pager, "response"), "next_cursor")):
-        if len(_hits_before) >= _MAX_CURSORS:
-            _hits_before.clear()
-        _hits_before[following] = before + len(items)
+        _hits_before.note(following, before + len(items))
     _retrieve(call, items, call.arguments.get("query"), before)
 
 
