@@ -96,9 +96,13 @@ def lane() -> Lane:
 def turn_quoted_by(stray: Stray) -> Turn | None:
     """The inferred turn that has just ended, if this is the write of its question or answer."""
     turn = lane().last_turn if collecting else None
-    if turn is None or (None not in (turn.user, stray.user) and str(turn.user) != str(stray.user)):
+    if turn is None:
         return None
-    return turn if stray.quotes(turn._input) or stray.quotes(turn._output) else None
+    # A write for another user may be the start of their turn, in the same words. One that holds
+    # the answer too is this turn's, under the wrong id.
+    is_anothers = None not in (turn.user, stray.user) and str(turn.user) != str(stray.user)
+    enough = all if is_anothers else any
+    return turn if enough(map(stray.quotes, (turn._input, turn._output))) else None
 
 
 def keep(stray: Stray) -> None:

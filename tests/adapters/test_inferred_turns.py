@@ -109,6 +109,17 @@ def test_a_write_joins_the_turn_whose_words_it_holds(notes, recording, model, wr
     assert [[change["content"] for change in each] for each in changes] == [[w] for w in said]
 
 
+@pytest.mark.parametrize(("stored", "joins"), [("{}\nBy the sea, I think.", True), ("{}", False)])
+def test_a_write_for_another_user_joins_only_with_the_answer(
+    notes, recording, model, stored, joins
+):
+    model.reply = lambda request: "By the sea, I think."
+    ask(model.client, notes.find(QUESTION, "ann")[0][1])
+    notes.add(stored.format(QUESTION), "Ann")
+    (turn,) = recording.turns()
+    assert (turn["user"], bool(recording.show(turn["id"])["changes"])) == ("ann", joins)
+
+
 def test_a_retry_is_the_same_turn(notes, recording, model):
     replies = iter([429, "By the sea."])
     model.reply = lambda request: next(replies)
