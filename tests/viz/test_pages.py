@@ -11,6 +11,7 @@ import streamlit as st
 from streamlit.testing.v1 import AppTest
 
 import memspan
+from memspan import shed
 from memspan_collector.analysis.rules.catalogue import RULES
 from memspan_collector.storage import Storage
 from memspan_viz import glossary, spreadsheet
@@ -72,6 +73,19 @@ def test_content_that_was_not_captured_says_so(read, folder):
     assert "(text not captured; id tea) ✓yes" in text
     assert "Its text was not captured" in text
     assert "capture_content=True" in read("page=health")
+
+
+def test_health_shows_spans_that_were_given_up(read, recording, folder):
+    told(SF)
+    assert "given up" not in read("page=health")
+    shed.note(folder.path, shed.Shed(shed.Cause.REFUSED, 3, "a"))
+    text = read("page=health")
+    assert "Some spans never reached the export endpoint" in text
+    assert "3 spans refused by the endpoint" in text
+    shed.note(folder.path, shed.Shed(shed.Cause.SPOOL_FULL, 7, "b"))
+    text = read("page=health")
+    assert "Part of the recording is missing" in text
+    assert "7 spans removed from the full spool unread" in text
 
 
 def test_an_inferred_turn_with_two_calls(read, recording):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from memspan_collector import phrases, prose
+from memspan_collector import phrases, prose, shedding
 from memspan_collector.analysis.coverage import Aspect, Coverage
 from memspan_collector.model import Health
 from memspan_viz import address, palette, parts
@@ -101,8 +101,10 @@ _HELP = {
 def show(visit: Visit) -> None:
     health, coverage = visit.survey.health, visit.survey.coverage
     missing = [entry for entry in coverage if entry.is_missing]
-    put(_verdict(visit, len(missing)))
-    put(_losses(health))
+    export = shedding.export_state(visit.project.storage)
+    unread = shedding.unread(visit.project.storage)
+    put(_verdict(visit, len(missing), unread, export))
+    put(_losses(health), _sending(export, unread))
     if missing:
         put(heading("Not instrumented", "What matters most for diagnosis comes first."))
     for entry in missing:
@@ -119,10 +121,12 @@ def show(visit: Visit) -> None:
         upload.show(visit.project)
 
 
-def _verdict(visit: Visit, blind_spots: int) -> Html:
+def _verdict(visit: Visit, blind_spots: int, unread: int, export: shedding.ExportState) -> Html:
     health = visit.survey.health
-    if phrases.losses(health):
+    if phrases.losses(health) or unread:
         title = "Part of the recording is missing"
+    elif export.shed or export.refused:
+        title = "Some spans never reached the export endpoint"
     elif not health.spans:
         title = "Nothing is recorded yet"
     elif blind_spots:
@@ -182,6 +186,16 @@ def _losses(health: Health) -> Html:
         for number, name, meaning in tiles
     )
     return join(tag("div.tiles", cards), lists)
+
+
+def _sending(export: shedding.ExportState, unread: int) -> Html:
+    """Leaves out the endpoint, since the viewer's environment need not be the agent's."""
+    lines = shedding.sentences(export, unread)
+    if export.waiting:
+        lines.append(f"{prose.count(export.waiting, 'span')} waiting in the outbox to be sent")
+    if not lines:
+        return join()
+    return join(heading("Spans given up or waiting"), (tag("p", f"{line}.") for line in lines))
 
 
 def _blind_spot(entry: Coverage) -> Html:
