@@ -13,9 +13,8 @@ from memspan_collector.analysis.rules.rule import Clue
 from memspan_collector.analysis.scene import Fact
 from memspan_collector.analysis.usage import Evidence, Use
 from memspan_collector.model import Health, Operation
-from memspan_collector.prose import NOT_CAPTURED, count, listing, quote, shorten, text
+from memspan_collector.prose import NOT_CAPTURED, count, listing, quote, short_id, shorten, text
 
-SHORT_ID = 8
 NO_STATUS = "not reported"
 _REASON_SHOWN = 300
 
@@ -205,6 +204,6 @@ def gate_result(gate: Gate) -> str:
 
 def clue(piece: Clue, beside_turn: str | None) -> str:
     elsewhere = (
-        f", in turn {piece.turn[:SHORT_ID]}" if piece.turn and piece.turn != beside_turn else ""
+        f", in turn {short_id(piece.turn)}" if piece.turn and piece.turn != beside_turn else ""
     )
     return f"{piece.how}: {piece.text}{elsewhere}"

@@ -1,6 +1,7 @@
 """Values as they read in a sentence. Results may hold users' words: escape them where shown."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import Any
@@ -9,6 +10,12 @@ NOT_CAPTURED = "(text not captured)"
 _QUOTED = 80
 _LISTED = 4
 _LONG_WORD = 14
+_SHORT_ID = 8
+# Hex digits that are no padded counter, or a UUID of a version that does not begin with the time.
+_RANDOM_ID = re.compile(
+    r"(?!0{5})(?:(?=\d*[a-f])[\da-f]{16,}|[\da-f]{8}-[\da-f]{4}-[345][\da-f]{3}-[\da-f-]{17})",
+    re.IGNORECASE,
+)
 
 
 def text(content: Any) -> str:
@@ -37,6 +44,11 @@ def quote(content: Any, id_: str | None = None) -> str:
         (only,) = content.values()
         content = only if isinstance(only, str) and " " in only else content
     return f"“{shorten(text(content), _QUOTED)}”"
+
+
+def short_id(id_: str) -> str:
+    """Enough to type into a command. Only a random id is told from others by its beginning."""
+    return id_[:_SHORT_ID] if _RANDOM_ID.fullmatch(id_) else id_
 
 
 def listing(items: Sequence[str]) -> str:

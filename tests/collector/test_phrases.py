@@ -2,6 +2,7 @@ import pytest
 
 import memspan
 from memspan import Record, Verb
+from memspan_collector import prose
 
 
 class Inbox:
@@ -29,3 +30,18 @@ def test_the_advice_for_an_unseen_prompt_covers_unchanged_programs(recording):
     (note,) = recording.show(turn)["notes"]
     assert "`memspan doctor` lists the model clients" in note
     assert "turn.prompt()" in note
+
+
+@pytest.mark.parametrize(
+    ("id_", "shown"),
+    [
+        ("9f86d081884c7d659a2feaa0c55ad015", "9f86d081"),
+        ("1b9d6bcd-bbfd-4b2d-9b5d-ab8dfbbd4bed", "1b9d6bcd"),
+        ("demo-turn-1", None),
+        ("0000000000000000000000000000002a", None),
+        ("20260114093000123456", None),
+        ("019b76da-a800-7cc3-98c4-dc0c0c07398f", None),
+    ],
+)
+def test_only_random_ids_are_shortened(id_, shown):
+    assert prose.short_id(id_) == (shown or id_)

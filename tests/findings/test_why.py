@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 import memspan
-from memspan_collector import MemspanError
+from memspan_collector import MemspanError, prose
 from scenario import OAKLAND, SF, TEA, note, recalled, told, turn
 
 
@@ -43,7 +43,7 @@ def test_never_stored_points_to_the_turn_in_which_it_was_said(why):
         pass
     answer = why(recalled(), "Oakland")
     assert answer["stage"] == "never_stored"
-    assert f"turn {said.id[:8]}, which stored nothing" in answer["message"]
+    assert f"turn {prose.short_id(said.id)}, which stored nothing" in answer["message"]
 
 
 def test_stored_later_even_in_the_same_turn(recording, why):

@@ -104,9 +104,8 @@ def _nothing_holds(
     message = f"No recorded memory holds {wanted}."
     if said is not None and said.turn is not None:
         kept = prose.listing([history.memory(write.memory).named() for write in said.writes])
-        message += (
-            f" The user said it in turn {said.turn.id[:8]}, which stored {kept or 'nothing'}."
-        )
+        turn = prose.short_id(said.turn.id)
+        message += f" The user said it in turn {turn}, which stored {kept or 'nothing'}."
     elif totals[Count.PREDATING]:
         message += " The store predates the recording, so it may hold one that no search returned."
     near = sorted(((expected.closeness(m.state.content), m.id) for m in memories), reverse=True)

@@ -130,7 +130,7 @@ def _where(problem: list[Finding]) -> list[tuple[str, str | None]]:
     place = "none; it ran in the background"
     if turn is not None:
         asked = "" if turn.input is None else f"  {prose.quote(turn.input)}"
-        place = f"{turn.id[: phrases.SHORT_ID]}{asked}"
+        place = f"{prose.short_id(turn.id)}{asked}"
     return [("Turn", place), ("Seen", times if len(problem) > 1 else None)]
 
 

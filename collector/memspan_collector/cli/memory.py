@@ -140,7 +140,7 @@ def _print(story: Story) -> None:
         op = event.operation
         cells = (
             prose.local_time(op.ended),
-            (op.turn or "none")[: phrases.SHORT_ID],
+            prose.short_id(op.turn or "none"),
             phrases.event(event, story.history),
             prose.shorten(phrases.event_subject(event), _TEXT_SHOWN) if event.version else "",
         )
@@ -151,7 +151,7 @@ def _print(story: Story) -> None:
 def _turns(turns: list[TurnSummary]) -> str:
     return _list(
         [
-            f"{turn.id[: phrases.SHORT_ID]}  {prose.shorten(turn.input or '', _TEXT_SHOWN)}"
+            f"{prose.short_id(turn.id)}  {prose.shorten(turn.input or '', _TEXT_SHOWN)}"
             for turn in reversed(turns)
         ]
     )

@@ -2,11 +2,12 @@ from typing import Annotated, Any
 
 import typer
 
-from memspan_collector import phrases, prose
+from memspan_collector import prose
 from memspan_collector.cli import options, terminal
 from memspan_collector.model import TurnSummary
 
 _TEXT_SHOWN = 120
+_ID_ON_ONE_LINE = 40
 
 
 def turns(
@@ -53,7 +54,8 @@ def turn_as_json(turn: TurnSummary) -> dict[str, Any]:
 
 def _print(listed: list[TurnSummary], total: int) -> None:
     table = terminal.table("Turn", "Time", "Question", "Answer")
-    table.columns[0].no_wrap = table.columns[1].no_wrap = True
+    table.columns[0].no_wrap = all(len(turn.id) <= _ID_ON_ONE_LINE for turn in listed)
+    table.columns[1].no_wrap = True
     previous = None
     for turn in listed:
         day, clock = prose.local_time(turn.started).split()
@@ -62,6 +64,6 @@ def _print(listed: list[TurnSummary], total: int) -> None:
             table.add_row("", "", terminal.plain(heading, "bold"))
             previous = heading
         said = (prose.shorten(words or "", _TEXT_SHOWN) for words in (turn.input, turn.output))
-        table.add_row(*map(terminal.plain, (turn.id[: phrases.SHORT_ID], clock, *said)))
+        table.add_row(*map(terminal.plain, (prose.short_id(turn.id), clock, *said)))
     of_all = f"The newest {len(listed):,} of {total:,}; --limit 0 lists all. "
     terminal.say(table, "", (of_all if total > len(listed) else "") + "Next: memspan show TURN")
