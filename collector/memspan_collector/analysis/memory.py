@@ -55,6 +55,11 @@ class State(NamedTuple):
     def is_for_everyone(self) -> bool:
         return self.scope in ("shared", "agent")
 
+    @property
+    def is_transcript(self) -> bool:
+        """These tiers are meant to hold every message, however slight or repeated."""
+        return self.tier in ("working", "episodic")
+
     def status_at(self, time: int) -> Status | None:
         expired = self.expires_at is not None and self.expires_at <= time
         return EXPIRED if expired and not is_retired(self.status) else self.status

@@ -8,7 +8,7 @@ from typing import Any
 
 from memspan.conventions import Kind, Presence
 from memspan_collector import prose
-from memspan_collector.analysis import queued
+from memspan_collector.analysis import ownership, queued
 from memspan_collector.analysis.counts import Count
 from memspan_collector.analysis.diagnosis import Diagnosis, Stage
 from memspan_collector.analysis.expectation import Expectation
@@ -16,6 +16,7 @@ from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.lookup import Lookup
 from memspan_collector.analysis.memory import Change, Memory, State, Version
 from memspan_collector.analysis.register import Topic
+from memspan_collector.analysis.rules.rule import Severity
 from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.analysis.status import is_retired
 from memspan_collector.model import Operation
@@ -137,12 +138,19 @@ class Trace:
         message = f"{fact.name} reached the prompt, so memory did its job."
         if is_retired(fact.status):
             message = f"{fact.name} reached the prompt, although it was {fact.status}."
+        elif holder := self._leaked_from(fact):
+            message = f"{fact.name} reached the prompt, although it seems to be {holder}'s."
         if against := [other.name for other in others if other.id in opposed]:
             message += f" But the prompt also said otherwise: {prose.listing(against)}."
         elif others:
             message += f" It competed with {prose.listing([other.name for other in others])}."
         competitors = [other.id for other in others]
         return Diagnosis(Stage.LOADED, message, [fact.id, *competitors], competitors)
+
+    def _leaked_from(self, fact: Fact) -> str | None:
+        if ownership.someone_elses(fact.memory, fact.moment, self._inquiry) is Severity.ERROR:
+            return fact.then.owner
+        return ownership.in_anothers_namespace(fact.memory, fact.moment)
 
     def _before_the_turn(
         self, memory: Memory, versions: list[Version], stale: Fact | None

@@ -8,8 +8,9 @@ from memspan.conventions import MASK, Role
 from memspan_collector import prose
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.memory import Change, Memory
+from memspan_collector.analysis.ownership import in_anothers_namespace, someone_elses, writers_by
 from memspan_collector.analysis.rules import clues
-from memspan_collector.analysis.rules.rule import Severity, Sighting, rule
+from memspan_collector.analysis.rules.rule import Clue, Severity, Sighting, rule
 from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.analysis.status import FORGOTTEN, word
 from memspan_collector.analysis.tidying import is_tidying
@@ -40,27 +41,52 @@ def scope_leak(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
                 ],
                 problem=repr((fact.then.owner, fact.moment.session)),
             )
-        elif severity := _someone_elses(fact.memory, fact.moment, inquiry):
+        elif severity := someone_elses(fact.memory, fact.moment, inquiry):
             yield Sighting(
                 f"{fact.name} belongs to {fact.then.owner}, but was {how} for {scene.user}."
                 + _doubt(severity),
                 [fact.id],
                 [clues.used(fact), clues.reported(_ownership(fact.memory, fact.moment))],
                 severity,
+                # Whether two names are one person is one question, however many memories raise it.
+                problem=repr(("names", fact.then.owner, scene.user))
+                if severity is Severity.INFO
+                else None,
+            )
+        elif holder := in_anothers_namespace(fact.memory, fact.moment):
+            yield Sighting(
+                f"{fact.name} seems to be {holder}'s, but was {how} for {scene.user}.",
+                [fact.id],
+                [
+                    clues.used(fact),
+                    *(
+                        clues.reported(f"the search looked in {search.store}", search)
+                        for search, _ in fact.use.hits[:1]
+                        if search.store is not None
+                    ),
+                    _namespace_clue(fact.memory, holder),
+                ],
             )
 
 
 @rule("unsafe-delete", Severity.ERROR, "Limit deletions to the current user's own memories.")
 def unsafe_delete(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
-    for event in scene.events:
+    for event in (event for event in scene.events if event.change is Change.FORGOTTEN):
         memory, op = scene.history.memory(event.memory), event.operation
-        if event.change is Change.FORGOTTEN and (severity := _someone_elses(memory, op, inquiry)):
+        if severity := someone_elses(memory, op, inquiry):
             yield Sighting(
                 f"A turn of {scene.user} deleted {memory.named(op)}, which belongs to "
                 f"{event.after.owner}.{_doubt(severity)}",
                 [memory.id],
                 [clues.reported("it was deleted", op), clues.reported(_ownership(memory, op))],
                 severity,
+                problem=repr(op.position),
+            )
+        elif holder := in_anothers_namespace(memory, op):
+            yield Sighting(
+                f"A turn of {scene.user} deleted {memory.named(op)}, which seems to be {holder}'s.",
+                [memory.id],
+                [clues.reported("it was deleted", op), _namespace_clue(memory, holder)],
                 problem=repr(op.position),
             )
 
@@ -71,36 +97,20 @@ def _is_another_sessions(fact: Fact, scene: Scene, inquiry: Inquiry) -> bool:
         return False
     user, register = scene.user, inquiry.register
     if user is not None and (
-        user in _writers(fact.memory, fact.moment) or register.has_turn(user=user, session=owner)
+        user in writers_by(fact.memory, fact.moment) or register.has_turn(user=user, session=owner)
     ):
         return False  # one person's earlier conversation
     # Otherwise the provider's name for a conversation may just differ from the turn's.
     return register.has_turn(session=owner) or register.has_memories(session or "")
 
 
-def _someone_elses(memory: Memory, op: Operation, inquiry: Inquiry) -> Severity | None:
-    state = memory.at(op.position)
-    if op.user is None or state.owner in (None, op.user) or state.is_for_everyone:
-        return None
-    if state.scope == "session" and (
-        state.owner == op.session or inquiry.register.has_turn(user=op.user, session=state.owner)
-    ):
-        return None
-    writers = _writers(memory, op)
-    if op.user in writers and state.owner not in writers:
-        return None
-    if writers or inquiry.register.has_turn(user=state.owner):
-        return Severity.ERROR
-    # With no writer on record, the owner may only be another name for the same user.
-    return Severity.INFO
-
-
-def _writers(memory: Memory, op: Operation) -> list[str]:
-    return [user for user, since in memory.writers.items() if since <= op.position]
+def _namespace_clue(memory: Memory, holder: str) -> Clue:
+    namespace = memory.id.rpartition("/")[0]
+    return clues.inferred(f"only {holder} wrote it, and its namespace {namespace} has that name")
 
 
 def _ownership(memory: Memory, op: Operation) -> str:
-    writers = prose.listing(_writers(memory, op))
+    writers = prose.listing(writers_by(memory, op))
     written = f"it was written in a turn of {writers}" if writers else "its writer is not on record"
     return f"its owner is {memory.at(op.position).owner}, and {written}"
 

@@ -105,7 +105,7 @@ def _flaw(event: Event, inquiry: Inquiry) -> tuple[str, list[str]] | None:
 )
 def recaptured(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     history = scene.history
-    for write in scene.writes:
+    for write in (write for write in scene.writes if not write.after.is_transcript):
         for edge in history.edges_into(write.memory, [Relation.RESTATED]):
             if edge.operation is not write.operation:
                 continue

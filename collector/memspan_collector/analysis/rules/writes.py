@@ -18,8 +18,6 @@ from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.status import is_retired
 from memspan_collector.model import Mention, Operation, Relation
 
-# These are meant to hold every message, however slight or repeated.
-_TRANSCRIPT_TIERS = ("working", "episodic")
 # A summary's sentence repeats a source's if it has this share of its words.
 _REPEATS = 0.6
 # The fingerprints of "" and " ", for when the text was not captured.
@@ -246,7 +244,7 @@ def _may_be_a_copy(memory: Memory) -> bool:
     state = memory.state
     if state.version is None or is_retired(state.status) or state.pending:
         return False
-    if state.tier in _TRANSCRIPT_TIERS or state.scope == "session":
+    if state.is_transcript or state.scope == "session":
         return False
     text = words.plain(state.content)
     masked = any(m.masked for m in state.version.operation.mentions if m.id == memory.id)
@@ -282,7 +280,7 @@ def low_value(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     answer = ((scene.turn and scene.turn.output) or "").strip()
     for write in scene.writes:
         text = words.plain(write.version and write.version.content).strip()
-        if not text or write.after.tier in _TRANSCRIPT_TIERS:
+        if not text or write.after.is_transcript:
             continue
         # In JSON, a short value such as "yes" gets its meaning from its field.
         is_prose = isinstance(write.after.content, str) and write.after.key is None
