@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-import Stemmer
-
 from memspan.jsontext import TEXT_FIELDS, leaves
+
+if sys.version_info < (3, 15):
+    from Stemmer import Stemmer
+else:  # PyStemmer has no wheel here. This is the same algorithm in Python.
+    from snowballstemmer import stemmer as Stemmer
 
 _MAX_COMPARED = 4_000
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
@@ -110,7 +114,7 @@ def _read_token(token: str) -> tuple[tuple[str, ...], bool, bool]:
     if token == "x" or _STOP_WORDS.fullmatch(lowered):
         return (), False, False
     # A stemmer holds its word as state, so threads cannot share one.
-    stem = str(Stemmer.Stemmer("english", 0).stemWord(lowered))
+    stem = str(Stemmer("english").stemWord(lowered))
     is_number = any(c.isdigit() for c in token) or _NUMBER_WORDS.fullmatch(lowered) is not None
     return (_SYNONYMS.get(stem, stem),), is_number, token[0].isupper()
 
