@@ -4,7 +4,7 @@ import pytest
 
 import memspan
 from memspan_collector import MemspanError, prose
-from scenario import OAKLAND, SF, TEA, note, recalled, told, turn
+from scenario import OAKLAND, SF, TEA, asked, note, recalled, told, turn
 
 
 @pytest.fixture
@@ -160,3 +160,19 @@ def test_a_write_that_may_have_gone_through_makes_it_unknown(why):
     assert why(recalled(TEA), "Lives in Oakland")["stage"] == "never_stored"
     memspan.wrap(Service(), {"add": memspan.Verb("store", id="result.id")}).add("Lives in Oakland")
     assert why(recalled(TEA), "Lives in Oakland")["stage"] == "unknown"
+
+
+def test_a_near_miss_is_the_users_own_and_is_followed(recording):
+    told(note("theirs", "Has support at home and real grit", owner="u2"), user="u2")
+    with turn("That is all."):
+        memspan.store(note("mine", "Values having support at home"))
+    answer = recording.json("why", asked(SF).id, "--expect", "support at home, stubbornness")
+    assert answer["stage"] == "never_stored"
+    assert "grit" not in answer["message"]
+    assert "differently: “Values having support at home” was stored, but" in answer["message"]
+
+
+def test_another_first_letter_is_no_typo(recording):
+    lessons = note("lessons", "Wants to teach")
+    told(lessons)
+    assert recording.json("why", asked(lessons).id, "--expect", "beach")["stage"] == "never_stored"

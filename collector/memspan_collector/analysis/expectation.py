@@ -62,10 +62,14 @@ class Expectation:
 
 
 def _is_typo(stem: str, spellings: frozenset[str]) -> bool:
-    """One slip: a letter added, dropped, changed or swapped with its neighbour."""
+    """One slip: a letter added, dropped, changed or swapped with its neighbour.
+
+    Another first letter more often makes another word, as in "beach" and "teach".
+    """
     if len(stem) < _MIN_LENGTH_FOR_TYPOS or not stem.isalpha():
         return False
-    return process.extractOne(stem, spellings, scorer=OSA.distance, score_cutoff=1) is not None
+    alike = [word for word in spellings if word[0] == stem[0] or word[1:2] == stem[0]]
+    return process.extractOne(stem, alike, scorer=OSA.distance, score_cutoff=1) is not None
 
 
 def _all_text(content: Any) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 
 from memspan.conventions import Role
 from memspan_collector import prose
@@ -20,7 +21,7 @@ from memspan_collector.analysis.trace import Trace, failed_write
 from memspan_collector.model import IN_TURN
 
 _FAILURES_READ = 200
-_NEAR = 0.5
+_NEAR, _MAYBE_REWORDED = 0.5, 0.6
 _NEAREST_LISTED = 3
 _FURTHEST_LAST = list(Stage)
 
@@ -45,7 +46,8 @@ def why_text(text: str, scene: Scene, inquiry: Inquiry, lookup: Lookup) -> Diagn
     if not any(own for own, _, _ in leads):
         said = _said_by_the_user(scene, inquiry, lookup, expected)
         if said or not leads:
-            return _nothing_holds(scene, inquiry, lookup, expected, candidates, said)
+            own = [memory for memory in candidates if not trace.is_anothers(memory)]
+            return _nothing_holds(scene, inquiry, lookup, expected, own, said)
     return max(leads, key=lambda lead: (*lead[:2], _FURTHEST_LAST.index(lead[2].stage)))[2]
 
 
@@ -108,8 +110,12 @@ def _nothing_holds(
         message += f" The user said it in turn {turn}, which stored {kept or 'nothing'}."
     elif totals[Count.PREDATING]:
         message += " The store predates the recording, so it may hold one that no search returned."
-    near = sorted(((expected.closeness(m.state.content), m.id) for m in memories), reverse=True)
-    names = [history.memory(id_).named() for share, id_ in near[:_NEAREST_LISTED] if share >= _NEAR]
-    if names and said is None:
+    scored = ((expected.closeness(memory.state.content), memory) for memory in reversed(memories))
+    near = sorted((pair for pair in scored if pair[0] >= _NEAR), key=itemgetter(0), reverse=True)
+    if near and said is None:
+        names = [memory.named() for _, memory in near[:_NEAREST_LISTED]]
         message += f" The nearest: {prose.listing(names)}."
+        if near[0][0] >= _MAYBE_REWORDED:
+            followed = why_memory(near[0][1].id, scene, inquiry, lookup)
+            message += f" If it was only worded differently: {followed.message}"
     return Diagnosis(Stage.NEVER_STORED, message)
