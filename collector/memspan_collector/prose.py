@@ -10,6 +10,7 @@ NOT_CAPTURED = "(text not captured)"
 _QUOTED = 80
 _LISTED = 4
 _LONG_WORD = 14
+_HOURS_AS_DAYS = 96
 _SHORT_ID = 8
 # Hex digits that are no padded counter, or a UUID of a version that does not begin with the time.
 _RANDOM_ID = re.compile(
@@ -59,6 +60,15 @@ def listing(items: Sequence[str]) -> str:
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(hours: float) -> str:
+    """Rounded down, so that a threshold never reads as met before it is."""
+    if hours >= _HOURS_AS_DAYS:
+        return count(int(hours / 24), "day")
+    if hours >= 2:
+        return f"{int(hours * 10) / 10:g} hours"
+    return count(int(hours * 60), "minute") if hours * 60 >= 1 else "under a minute"
 
 
 def iso_time(nanoseconds: int) -> str:

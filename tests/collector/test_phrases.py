@@ -45,3 +45,11 @@ def test_the_advice_for_an_unseen_prompt_covers_unchanged_programs(recording):
 )
 def test_only_random_ids_are_shortened(id_, shown):
     assert prose.short_id(id_) == (shown or id_)
+
+
+@pytest.mark.parametrize(
+    ("hours", "said"),
+    [(0.001, "under a minute"), (0.5, "30 minutes"), (23.99, "23.9 hours"), (1000, "41 days")],
+)
+def test_durations(hours, said):
+    assert prose.duration(hours) == said

@@ -90,3 +90,7 @@ def test_every_status_has_its_own_shape():
     words = ("provisional", "supported", "canonical", "disputed", "deprecated", "quarantined")
     looks = [palette.look(Status.of(word)) for word in (*words, "expired", "forgotten", "other")]
     assert len({look.glyph for look in looks}) == len(looks)
+
+
+def test_a_word_that_fits_a_line_is_not_split():
+    assert canvas.wrap("I'm vegetarian, in case", 76, 5) == ["I'm", "vegetarian,", "in case"]

@@ -168,11 +168,11 @@ class _Case:
             return Gate(name, None, "its text is not on record", "recording its content")
         told = None if version.written else self._state.written_at
         hours = max(self._time - (told or version.operation.ended), 0) / HOUR
-        detail = f"its text has been unchanged for {hours:,.1f} hours"
+        detail = f"its text has been unchanged for {prose.duration(hours)}"
         if hours >= needed:
             return Gate(name, True, detail, "a change to its text")
         known = version.written or told is not None or version.number > 1
-        wait = f"{needed - hours:,.1f} more hours without a change"
+        wait = f"no change for {prose.duration(needed)} in all"
         return Gate(name, False if known else None, detail if known else "its age is unknown", wait)
 
     def low_tension(self) -> Gate:

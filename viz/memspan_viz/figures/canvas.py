@@ -44,8 +44,10 @@ def wrap(text: str, width: float, lines: int) -> list[str]:
         ending = "…" * (len(wrapped) == lines - 1 and pixels(rest) > width)
         ends = list(accumulate(map(_advance, rest)))
         end = max(bisect_right(ends, width - pixels(ending)), 1)
-        space = rest.rfind(" ", end // 3, end + 1)
-        end = space if end < len(rest) and space > 0 else end
+        space = rest.rfind(" ", 0, end + 1)
+        fits_below = not ending and pixels(rest[space + 1 :].partition(" ")[0]) <= width
+        if end < len(rest) and space > 0 and (fits_below or space >= end // 3):
+            end = space
         wrapped.append(rest[:end] + ending)
         rest = rest[end:].lstrip()
     return [literal(line) for line in wrapped]

@@ -79,7 +79,7 @@ def _header(story: Story) -> Html:
         tag(
             "div.verdict-line",
             story.status and parts.status(story.status),
-            tag("span", glossary.status(story.status), "."),
+            None if successor else tag("span", glossary.status(story.status), "."),
             None if story.status else ["The evidence earns it", parts.status(story.earned.status)],
             successor
             and tag(

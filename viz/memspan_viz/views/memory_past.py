@@ -26,12 +26,13 @@ def statuses(story: Story, survey: Survey) -> Html:
     held = [*(event.after.status for event in story.events), story.status]
     runs = [next(run) for _, run in groupby(held, key=word)]
     path: list[Content] = [["→", parts.status(status)] for status in runs[-_STATUSES_SHOWN:]]
-    first = "…" if len(runs) > _STATUSES_SHOWN else "Status over time"
+    path[0] = ["…", path[0]] if len(runs) > _STATUSES_SHOWN else parts.status(runs[0])
+    title = tag("b", "Status over time")
     events = cut(story.events, _EVENTS_SHOWN, address.number("first") or 0)
     rows = (_event(event, story, survey) for event in events.items)
     return join(
         heading("Its history"),
-        tag("div.verdict-line.path", tag("b", first), path) if len(runs) > 1 else None,
+        tag("div.verdict-line.path", title, path) if len(runs) > 1 else None,
         table("history", ("When", "What happened", "Status after"), rows),
         parts.pager(events, _EVENTS_SHOWN, "Events", "first"),
     )
