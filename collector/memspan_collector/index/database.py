@@ -158,7 +158,7 @@ class Database:
         held: _Held | None = getattr(self._local, "held", None)
         if held is None:
             connection = sqlite3.connect(
-                self.path, _PATIENCE, isolation_level=None, check_same_thread=False
+                self.path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
             )
             held = _Held(connection)
             use_wal(connection, _PATIENCE)
