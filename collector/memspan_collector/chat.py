@@ -59,7 +59,9 @@ class Endpoint:
                 "A model's URL takes no password or query. Keys come from the environment."
             )
         if not (self._key.isascii() and self._key.isprintable()):
-            raise MemspanError("The API key holds a line break or another unusual character.")
+            raise MemspanError(
+                "The API key holds a line break or another unusual character. Copy it again."
+            )
 
     def __str__(self) -> str:
         return f"{self.model} at {self.url}"

@@ -13,7 +13,7 @@ from typing import Any
 
 from memspan_collector.analysis.settings import Policy, Settings, Suppression, Thresholds
 from memspan_collector.analysis.status import Standing
-from memspan_collector.errors import MemspanError
+from memspan_collector.errors import MemspanError, cannot
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -42,7 +42,7 @@ def load(path: Path | None, near: Iterable[Path], rule_ids: Collection[str]) -> 
             if path:
                 raise _Invalid("it has no [tool.memspan] table")
         except OSError as error:
-            raise MemspanError(f"Cannot read {file}: {error.strerror}.") from error
+            raise cannot(f"read {file}", error) from error
         except (_Invalid, tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
             raise MemspanError(f"{file}: {error}") from error
     return Settings()

@@ -40,7 +40,10 @@ def load_rule(reference: str) -> Rule:
     try:
         loaded = EntryPoint("rule", reference, GROUP).load()
     except Exception as error:
-        raise MemspanError(f"Cannot load the rule {reference}: {error!r}") from error
+        raise MemspanError(
+            f"Cannot load the rule {reference}: {error!r}. Name it as module:name, and check "
+            "that the module can be imported from here."
+        ) from error
     if not isinstance(loaded, Rule):
         raise MemspanError(
             f"{reference} is not a rule. Name a function with @rule, as module:name."

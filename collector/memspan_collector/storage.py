@@ -10,7 +10,7 @@ from pathlib import Path
 
 from memspan import datadir
 from memspan_collector import prose
-from memspan_collector.errors import MemspanError
+from memspan_collector.errors import MemspanError, remedy
 from memspan_collector.ingest import assembly, pruned, spool
 from memspan_collector.progress import Progress, unseen
 from memspan_collector.store.clickhouse import address
@@ -127,6 +127,8 @@ class Storage:
         except (OSError, sqlite3.DatabaseError) as error:
             cause = getattr(error, "strerror", None) or error
             what = f"the store {self.name}" if isinstance(self._place, Path) else self.folder
+            if not advice and isinstance(error, OSError):
+                advice = f" {remedy(error)}"
             raise MemspanError(f"Cannot use {what}: {cause}.{advice}") from error
 
 

@@ -31,7 +31,8 @@ class Guard:
         if swallowed[fault] == 1:
             with contextlib.suppress(Exception):  # the host's log handler may be broken too
                 logger.warning(
-                    "memspan could not %s (%s). The program goes on; repeats are not logged.",
+                    "memspan could not %s (%s). The program goes on; repeats are not logged. "
+                    "For a traceback to report, set the logger 'memspan' to DEBUG.",
                     fault,
                     error,
                     exc_info=logger.isEnabledFor(logging.DEBUG),

@@ -96,7 +96,7 @@ class Listing:
         """Record a memory's fields. `alias` and `hit` are the provider's own id and object."""
         id_, text = record.id, record.content
         if id_ is None or id_ == "":
-            self.gap("a Record has no id")
+            self.gap("a Record has no id; give it one")
             return
         if type(id_) is not str:
             id_ = self.introduce(record)

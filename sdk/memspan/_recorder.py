@@ -103,6 +103,11 @@ class Recorder:
             # If the disk has recovered, this span's number shows readers the losses before it.
             span = self.start(f"memspan.{names.Kind.GAP}", None, None)
             self.finish(span, {names.KIND: names.Kind.GAP.value})
-            logger.warning("memspan dropped %d spans: could not write to %s", dropped, self.folder)
+            logger.warning(
+                "memspan dropped %d spans: could not write to %s. Check its permissions and "
+                "free space, or set MEMSPAN_DIR to another folder.",
+                dropped,
+                self.folder,
+            )
         if delivery is not None:
             delivery.close()

@@ -59,7 +59,10 @@ class Cap:
         path.unlink()
         if spans:
             shed.note(self.folder.parent, shed.Shed(self._cause, spans, path.name))
-            warn_once(f"{self.folder} is at its size cap, so its oldest spans are being removed")
+            warn_once(
+                f"{self.folder} is at its size cap, so its oldest spans are being removed; "
+                "raise max_spool_mb or max_outbox_mb to keep more"
+            )
 
 
 class Segments:

@@ -85,7 +85,8 @@ def test_a_short_memory_is_changed_only_where_it_has_one_place(recording):
     ]
     twice = asked(vegan, prompt="Diet:\n- vegan\nSay vegan if so.")
     notes = recording.json("branch", twice.id, "--drop", "vegan")["notes"]
-    assert notes == ["“vegan” could not be picked out in the prompt, to change it there."]
+    (obstacle,) = notes
+    assert obstacle.startswith("“vegan” could not be picked out in the prompt")
 
 
 def test_json_content_and_unspaced_scripts(recording):

@@ -97,7 +97,10 @@ def _run(rule: Rule, scene: Scene, inquiry: Inquiry) -> list[Finding]:
         return [_finding(rule, sighting, scene) for sighting in rule.check(scene, inquiry)]
     except Exception as error:
         where = f"turn {scene.turn.id}" if scene.turn else "an operation outside any turn"
-        raise MemspanError(f"The rule {rule.id} failed on {where}: {error!r}") from error
+        raise MemspanError(
+            f"The rule {rule.id} failed on {where}: {error!r}. Fix or remove it if it is "
+            "yours; otherwise report this as a bug in memspan."
+        ) from error
 
 
 def _finding(rule: Rule, sighting: Sighting, scene: Scene) -> Finding:

@@ -98,7 +98,8 @@ def _repair(original: Original, number: int) -> list[Edit]:
     suggested = repairs.suggested(original.replay())
     if not 1 <= number <= len(suggested):
         raise MemspanError(
-            f"There is no repair {number}: this turn's findings suggest {len(suggested) or 'none'}."
+            f"There is no repair {number}: this turn's findings suggest "
+            f"{len(suggested) or 'none'}. `memspan branch TURN` lists them."
         )
     return list(suggested[number - 1].edits)
 

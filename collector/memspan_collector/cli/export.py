@@ -41,7 +41,9 @@ def export(
     with_text = endpoint is None if content is None else content
     operations = exporting.select(project, session, content=with_text)
     if not project.health().spans:
-        raise MemspanError(f"Nothing is recorded in {project.storage.where}.")
+        raise MemspanError(
+            f"Nothing is recorded in {project.storage.where}. Name other data with --dir or --db."
+        )
     counter = itertools.count()
     lines = encoding.lines(op for op, _ in zip(operations, counter, strict=False))
 
@@ -55,7 +57,10 @@ def export(
         delivery = target.send(lines)
         terminal.say(f"Sent {what()}, to {target.name}")
         if delivery.rejected:
-            raise MemspanError(f"It rejected {delivery.rejected:,} of them: {delivery.cause}")
+            raise MemspanError(
+                f"It rejected {delivery.rejected:,} of them: {delivery.cause}. See its log, "
+                "fix that, and export again."
+            )
     elif output is None or str(output) == "-":
         sys.stdout.buffer.writelines(lines)
     else:

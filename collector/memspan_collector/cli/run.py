@@ -10,7 +10,7 @@ import typer
 import memspan
 from memspan import datadir
 from memspan_collector.cli import options
-from memspan_collector.errors import MemspanError
+from memspan_collector.errors import MemspanError, cannot
 
 # Everything after the program's name is the program's own, also without `--`.
 SETTINGS = {"allow_interspersed_args": False}
@@ -45,4 +45,4 @@ def run(
         # In place of this process, so that signals and the exit code are the program's own.
         os.execve(program, command, environment)
     except OSError as error:
-        raise MemspanError(f"Cannot run {command[0]}: {error.strerror}.") from error
+        raise cannot(f"run {command[0]}", error) from error

@@ -81,7 +81,9 @@ def _free_port(host: str, wanted: int | None) -> int:
             socket.create_server((host, port), family=family).close()
         except OSError as error:
             if error.errno not in (errno.EADDRINUSE, errno.EACCES):
-                raise MemspanError(f"{host!r} is not an address of this machine.") from error
+                raise MemspanError(
+                    f"{host!r} is not an address of this machine. Choose another with --host."
+                ) from error
             cause = os.strerror(error.errno)
         else:
             return port

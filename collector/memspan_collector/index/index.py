@@ -109,7 +109,7 @@ class Reader:
         inquiry = self.inquiry()
         for scene in inquiry.load([IN_TURN + self.resolve("turn", turn)]):
             return scene, inquiry
-        raise NotFound(f"The turn {turn} has just been removed from the store.")
+        raise NotFound(f"The turn {turn} has just been removed from the store. Choose another.")
 
     def replay(self, turn: str, policy: Policy) -> Replay:
         scene, inquiry = self.scene(turn)

@@ -44,9 +44,9 @@ def read(path: Path) -> CaseFile:
         )
         for id_, times in Counter(memory.id for memory in case.memories).most_common(1):
             if times > 1:
-                raise MemspanError(f"Two memories have the id {id_!r}.")
+                raise MemspanError(f"Two memories have the id {id_!r}. Rename one.")
         if not (expectations := list(map(_expectation, fields.objects("expect")))):
-            raise MemspanError("expect is empty, so the test could never fail.")
+            raise MemspanError("expect is empty, so the test could never fail. Add a check.")
         return CaseFile(case, expectations)
 
 

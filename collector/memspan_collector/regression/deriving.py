@@ -22,10 +22,16 @@ def case_from(branch: Branch, name: str, answer: str | None = None) -> CaseFile:
     """`answer` is a text that the agent's answer must hold."""
     turn = branch.original.turn
     if not (turn.input or "").strip():
-        raise MemspanError("A test needs the turn's question, which was not captured.")
+        raise MemspanError(
+            "A test needs the turn's question, which was not captured. Record the turn again with "
+            "its input, and with capture_content on."
+        )
     for row in branch.rows:
         if row.after.content is None and (row.change or row.after.loaded):
-            raise MemspanError(f"A test needs the text of {row.id}, which was not captured.")
+            raise MemspanError(
+                f"A test needs the text of {row.id}, which was not captured. Record the turn "
+                "again with capture_content on."
+            )
     remaining = [f.rule for f in branch.findings if f.severity is not Severity.INFO]
     ignore = tuple(dict.fromkeys(remaining))
     expectations = [

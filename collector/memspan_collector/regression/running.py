@@ -44,7 +44,10 @@ def find(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         found = sorted(path.rglob(f"*{casefile.SUFFIX}")) if path.is_dir() else [path]
         if not found:
-            raise MemspanError(f"{path} has no files named *{casefile.SUFFIX}.")
+            raise MemspanError(
+                f"{path} has no files named *{casefile.SUFFIX}. "
+                "`memspan branch TURN --save-test FILE` writes one."
+            )
         files += found
     return list(dict.fromkeys(files))
 

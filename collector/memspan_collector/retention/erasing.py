@@ -44,7 +44,10 @@ class Erasing:
         self.eraser = Eraser(Inquiry(history, project.settings), foreign, user, self.memory)
         if not any(map(self.eraser.concerns, spans)):
             where = project.storage.name
-            raise NotFound(f"No turn or memory in {where} belongs to the user {user!r}.")
+            raise NotFound(
+                f"No turn or memory in {where} belongs to the user {user!r}. "
+                "`memspan turns` shows users' ids."
+            )
         self.spans = len({op.span for op in spans if self.eraser.scrub(op) != op})
         self.lines = self._overwrite(write=False)
         self.branches = len(branches.affected(project.folder, self.eraser, spans))

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from memspan_collector.errors import MemspanError
+from memspan_collector.errors import cannot
 from memspan_collector.ingest import spool
 from memspan_collector.ingest.otlp_json import Malformed
 
@@ -42,9 +42,7 @@ def overwrite(path: Path, edits: Sequence[Edit], *, blank_torn: bool, write: boo
     except FileNotFoundError:  # delivered, or past the size cap
         pass
     except OSError as error:
-        raise MemspanError(
-            f"Cannot change {path}: {error.strerror}. Fix that and run this command again."
-        ) from error
+        raise cannot(f"change {path}", error) from error
     return changed
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from memspan import datadir
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.status import is_retired
-from memspan_collector.errors import MemspanError
+from memspan_collector.errors import cannot
 from memspan_collector.ingest import pruned
 from memspan_collector.model import Form, Operation, Pruned
 from memspan_collector.retention import files
@@ -76,7 +76,7 @@ class Pruning:
             pruned.extend(spool, self._runs())
             self._prune_spool(spool)
         except OSError as error:
-            raise MemspanError(f"Cannot change {spool}: {error.strerror}.") from error
+            raise cannot(f"change {spool}", error) from error
         saved.remove(saved.Shelf(self._storage.folder).files(self._turn_ids))
         with self._storage.open() as store:
             store.rewrite(self._changed, self._removed)

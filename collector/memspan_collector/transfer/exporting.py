@@ -10,7 +10,7 @@ from pathlib import Path
 from memspan_collector.analysis.history import by_position
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.selection import Selection
-from memspan_collector.errors import MemspanError, NotFound
+from memspan_collector.errors import NotFound, cannot
 from memspan_collector.index.index import Reader
 from memspan_collector.index.runs import PrunedNumbers
 from memspan_collector.index.updating import SCENES_PER_BATCH
@@ -74,7 +74,7 @@ def write_file(path: Path, lines: Iterable[bytes]) -> None:
         if not is_device:
             draft.replace(path)
     except OSError as error:
-        raise MemspanError(f"Cannot write {path}: {error.strerror}.") from error
+        raise cannot(f"write {path}", error) from error
     finally:
         if not is_device:
             with contextlib.suppress(OSError):

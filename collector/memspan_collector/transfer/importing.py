@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from memspan_collector import prose
-from memspan_collector.errors import MemspanError
+from memspan_collector.errors import cannot
 from memspan_collector.model import Arrival, Operation, Rejection
 from memspan_collector.storage import PathLike, Storage
 from memspan_collector.transfer import formats
@@ -113,6 +113,6 @@ def _batches(
     except (gzip.BadGzipFile, EOFError, zlib.error):
         report.reject(line + 1, "the gzip data is cut off or damaged from here on")
     except OSError as error:
-        raise MemspanError(f"Cannot read {report.file}: {error.strerror}.") from error
+        raise cannot(f"read {report.file}", error) from error
     if batch:
         yield batch

@@ -67,7 +67,10 @@ class Endpoint:
                     response = link.getresponse()
                     answer = response.read(_MAX_ANSWER)
             except (ValueError, client.InvalidURL):
-                raise MemspanError("The endpoint or a header is not valid in HTTP.") from None
+                raise MemspanError(
+                    "The endpoint or a header is not valid in HTTP. Take out line breaks and "
+                    "characters that are not ASCII."
+                ) from None
             except (OSError, client.HTTPException) as error:
                 failure = f"could not be reached ({getattr(error, 'strerror', None) or error})"
             else:
@@ -78,7 +81,10 @@ class Endpoint:
                     break
             if pause is not None:
                 time.sleep(pause)
-        raise MemspanError(f"{self.name} {failure}, after taking {prose.count(sent, 'span')}.")
+        raise MemspanError(
+            f"{self.name} {failure}, after taking {prose.count(sent, 'span')}. Check "
+            "--endpoint and --header, and export again."
+        )
 
 
 def _request(line: bytes) -> service.ExportTraceServiceRequest:

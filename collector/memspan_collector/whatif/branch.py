@@ -24,7 +24,7 @@ class Branch:
 
     def __init__(self, original: Original, edits: Sequence[Edit]) -> None:
         if len(edits) > MAX_EDITS:
-            raise MemspanError(f"A branch takes at most {MAX_EDITS:,} changes.")
+            raise MemspanError(f"A branch takes at most {MAX_EDITS:,} changes. Make fewer.")
         self.original = original
         self._context = Context(original)
         policies = [edit for edit in edits if edit.action is Action.POLICY][-1:]
@@ -103,16 +103,25 @@ class Branch:
                 "model through a client that memspan records."
             ]
         if not layout.messages:
-            return ["The prompt's text was not captured: content capture was off, or it is erased."]
+            return [
+                "The prompt's text was not captured: content capture was off, or it is erased. "
+                "Record the turn again with capture_content on."
+            ]
         found = []
         for row in self.rows:
             name = self.original.named(row.id) if row.change else ""
             if self._is_written(row) and row.after.content is None:
-                found.append(f"The text of {name} was not captured, so it cannot go in the prompt.")
+                found.append(
+                    f"The text of {name} was not captured, so it cannot go in the prompt. "
+                    "Give it a text, or leave that change out."
+                )
             elif row.id not in layout.places and (
                 row.leaves or (self._is_written(row) and not row.enters)
             ):
-                found.append(f"{name} could not be picked out in the prompt, to change it there.")
+                found.append(
+                    f"{name} could not be picked out in the prompt, to change it there. "
+                    "Leave that change out."
+                )
         return found
 
     @cached_property

@@ -80,14 +80,16 @@ class Context:
             self._take_out(row)
         elif edit.action is Action.ADD:
             if row.after.loaded and not row.after.partial:
-                raise MemspanError(f"{self._name(row)} is loaded already.")
+                raise MemspanError(f"{self._name(row)} is loaded already. Choose another.")
             self._put_in(row)
         elif edit.action is Action.SWAP:
             value = self._swap(row, value)
         elif edit.action is Action.EDIT:
             new = Bounds().describe(Mention(row.id, Role.WRITTEN), value)
             if new.trimmed:
-                raise MemspanError("The new text is longer than a recorded memory may be.")
+                raise MemspanError(
+                    "The new text is longer than a recorded memory may be. Shorten it."
+                )
             row.after = replace(
                 row.after, content=new.content, fingerprint=new.fingerprint, partial=False
             )
@@ -104,7 +106,7 @@ class Context:
             if version is None:
                 raise MemspanError(
                     f"{memory.named()} ({memory.id}) was not on record yet when this turn built "
-                    "its prompt."
+                    "its prompt. Choose an older one, or edit the text of one that was loaded."
                 )
             side = Side(version.content, version.fingerprint, memory.status_during(moment), False)
             self.rows[memory.id] = Row(memory, side, side)
@@ -112,7 +114,9 @@ class Context:
 
     def _take_out(self, row: Row) -> None:
         if row.after.loaded is False:
-            raise MemspanError(f"{self._name(row)} is not loaded, so it cannot be taken out.")
+            raise MemspanError(
+                f"{self._name(row)} is not loaded, so it cannot be taken out. Choose one that is."
+            )
         row.after, row.replaces = replace(row.after, loaded=False), None
 
     def _put_in(self, row: Row) -> None:
@@ -130,7 +134,10 @@ class Context:
         if new is row:
             latest = row.memory.at(self._original.moment.position).version
             if latest is None or latest.fingerprint == row.after.fingerprint:
-                raise MemspanError(f"{self._name(row)} was the latest version already.")
+                raise MemspanError(
+                    f"{self._name(row)} was the latest version already. Name the memory to load "
+                    "in its place, as OLD=NEW."
+                )
             row.after = replace(row.after, content=latest.content, fingerprint=latest.fingerprint)
         elif not new.after.loaded:
             new.replaces = place

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from memspan_collector import prose
-from memspan_collector.errors import MemspanError
+from memspan_collector.errors import MemspanError, cannot
 
 _MAX_MIB = 16
 _KINDS: dict[object, str] = {
@@ -43,7 +43,7 @@ class Fields:
         value = self.values.get(name)
         if value is None:
             if required:
-                raise MemspanError(f"{self._path(name)} is missing.")
+                raise MemspanError(f"{self._path(name)} is missing. Add it.")
         elif not isinstance(value, kind) or isinstance(value, bool):
             raise MemspanError(f"{self._path(name)} must be {_KINDS[kind]}, not {_shown(value)}.")
         return value
@@ -55,7 +55,7 @@ class Fields:
     def needed_text(self, name: str) -> str:
         value: str = self.get(name, str, required=True)
         if not value.strip():
-            raise MemspanError(f"{self._path(name)} is empty.")
+            raise MemspanError(f"{self._path(name)} is empty. Give it a value.")
         return value
 
     def choice(self, name: str, choices: Collection[str]) -> str:
@@ -86,17 +86,17 @@ def reading(path: Path, format_: str, version: int) -> Iterator[Fields]:
         with path.open("rb") as file:
             raw = file.read(_MAX_MIB * 2**20 + 1)
         if len(raw) > _MAX_MIB * 2**20:
-            raise MemspanError(f"It is larger than {_MAX_MIB} MiB.")
+            raise MemspanError(f"It is larger than {_MAX_MIB} MiB. Remove some of its contents.")
         fields = Fields(parse(raw))
         if fields.values.pop("format", None) != format_:
-            raise MemspanError(f'It does not have "format": "{format_}".')
+            raise MemspanError(f'It does not have "format": "{format_}". Name a file that does.')
         if (found := fields.get("version", int, required=True)) != version:
             upgrade = " Upgrade memspan." * (found > version)
             raise MemspanError(f"It has version {found}; this memspan reads {version}.{upgrade}")
         del fields.values["version"]
         yield fields
     except OSError as error:
-        raise MemspanError(f"Cannot read {path}: {error.strerror}.") from error
+        raise cannot(f"read {path}", error) from error
     except MemspanError as error:
         raise MemspanError(f"{path}: {error}") from error
 
@@ -114,7 +114,7 @@ def encode(format_: str, version: int, fields: dict[str, Any]) -> bytes:
     document = {"format": format_, "version": version, **fields}
     encoded = (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode("utf-8", "replace")
     if len(encoded) > _MAX_MIB * 2**20:
-        raise MemspanError(f"The file would be larger than {_MAX_MIB} MiB.")
+        raise MemspanError(f"The file would be larger than {_MAX_MIB} MiB. Choose a smaller turn.")
     return encoded
 
 
@@ -126,7 +126,7 @@ def write(path: Path, content: bytes) -> None:
         draft.write_bytes(content)
         draft.replace(path)
     except OSError as error:
-        raise MemspanError(f"Cannot write {path}: {error.strerror}.") from error
+        raise cannot(f"write {path}", error) from error
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -136,7 +136,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Otherwise the last would win in silence, and an expectation could go unchecked."""
     if len(fields := dict(pairs)) < len(pairs):
         name, _ = Counter(name for name, _ in pairs).most_common(1)[0]
-        raise MemspanError(f"One object has the field {name!r} twice.")
+        raise MemspanError(f"One object has the field {name!r} twice. Remove one.")
     return fields
 
 

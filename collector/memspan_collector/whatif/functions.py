@@ -30,9 +30,12 @@ class Function:
             with scratch_recording(), contextlib.redirect_stdout(sys.stderr):
                 self._function = EntryPoint(name, f"{module.removesuffix('.py')}:{name}", "").load()
         except (Exception, SystemExit) as error:
-            raise MemspanError(f"Cannot load {reference}: {error!r}") from error
+            raise MemspanError(
+                f"Cannot load {reference}: {error!r}. Check the name, and that the module can "
+                "be imported from here."
+            ) from error
         if not callable(self._function):
-            raise MemspanError(f"{reference} is not a function.")
+            raise MemspanError(f"{reference} is not a function. Name one as module:function.")
 
     def __str__(self) -> str:
         return self._reference

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memspan import datadir
-from memspan_collector.errors import MemspanError, NotFound
+from memspan_collector.errors import MemspanError, NotFound, cannot
 from memspan_collector.whatif import documents
 from memspan_collector.whatif.edits import Edit
 
@@ -40,7 +40,7 @@ class Shelf:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             (self._folder / ".gitignore").write_bytes(b"*\n")
         except OSError as error:
-            raise MemspanError(f"Cannot write to {self._folder}: {error.strerror}.") from error
+            raise cannot(f"write to {self._folder}", error) from error
         edits = [edit.as_json() for edit in branch.edits]
         fields = {"turn": branch.turn, "name": branch.name, "edits": edits}
         documents.write(
@@ -74,7 +74,10 @@ class Shelf:
     def _existing(self, turn: str, name: str) -> Path:
         if not (path := self._path(turn, name)).is_file():
             names = ", ".join(branch.name for branch in self.of_turn(turn)[0]) or "none"
-            raise NotFound(f"This turn has no branch named {name!r}; it has {names}.")
+            raise NotFound(
+                f"This turn has no branch named {name!r}; it has {names}. To save one, give "
+                "changes with the name."
+            )
         return path
 
     def _path(self, turn: str, name: str) -> Path:
@@ -95,7 +98,7 @@ def remove(paths: Iterable[Path]) -> None:
             with contextlib.suppress(FileNotFoundError):
                 path.unlink()
         except OSError as error:
-            raise MemspanError(f"Cannot remove {path}: {error.strerror}.") from error
+            raise cannot(f"remove {path}", error) from error
 
 
 def _digest(text: str) -> str:

@@ -21,6 +21,9 @@ _CHAT_ROLES = ("system", "developer", "user", "assistant")
 # By how much the usual answer's share must fall to count as changed, and may to count as not.
 _CHANGED, _UNCHANGED = 0.5, 0.25
 _HINTS = {
+    "could not be reached": " Check the URL, and that its server is running.",
+    "timed out": " Try again, or allow longer with --timeout.",
+    "did not answer with": " Check that the URL is an OpenAI-compatible one.",
     "answered HTTP 401": f" Its key goes in ${KEY_VARIABLE}.",
     "answered HTTP 404": " Check the model's name, and that the URL ends as /v1 does.",
     "answered HTTP 429": " That is its rate limit or quota: wait, or make fewer calls.",
@@ -61,7 +64,7 @@ class Trial:
         if obstacles := [words for b in (unchanged, *branches) for words in b.obstacles]:
             raise MemspanError(f"Cannot re-run this. {obstacles[0]}")
         if expect is not None and not expect.strip():
-            raise MemspanError("The expected text is empty.")
+            raise MemspanError("The expected text is empty. Give some words, or leave it out.")
         self.original, self.expect = original, expect
         self.control = Run(_sendable(unchanged), max(repeats, least_controls))
         self.runs = [Run(_sendable(branch), repeats) for branch in branches]

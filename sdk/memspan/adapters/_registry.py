@@ -78,7 +78,8 @@ class _Installation:
         library = " ".join(
             filter(None, [adapter.package or adapter.name, adapter.installed_version()])
         )
-        message = f"{library} {problem} (supported: {adapter.supported})"
+        message = f"{library} {problem} (supported: {adapter.supported}); "
+        message += "install a supported version, or upgrade memspan"
         warn_once(message)
         if _active.recorder is not None:
             with Draft(_active.recorder, None, Kind.GAP) as draft:

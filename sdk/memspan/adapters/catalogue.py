@@ -85,5 +85,5 @@ def _names_group(distribution: str) -> bool:
 def load(entry: EntryPoint) -> Adapter:
     adapter = entry.load()
     if not isinstance(adapter, Adapter):
-        raise TypeError(f"the entry point {entry.value} is not a memspan.Adapter")
+        raise TypeError(f"the entry point {entry.value} is not a memspan.Adapter; point it at one")
     return adapter

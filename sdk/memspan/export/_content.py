@@ -29,7 +29,10 @@ def redacted(attributes: Attributes, redact: Redact) -> Attributes:
         texts = attributes.keys() & names.CONTENT
         return attributes | {name: _attribute(name, attributes[name], redact) for name in texts}
     except Exception as error:
-        warn_once(f"the redact hook raised {type(error).__name__}; such spans go without text")
+        warn_once(
+            f"the redact hook raised {type(error).__name__}; such spans go without text "
+            "until it is fixed"
+        )
         return without_content(attributes)
     finally:
         _redacting.now = False

@@ -75,7 +75,10 @@ class Courier:
             refused = len(spans)
         self._suspicions = 0
         if refused:
-            warn_once(f"{self._name} refused spans ({outcome.cause}); the spool still has them")
+            warn_once(
+                f"{self._name} refused spans ({outcome.cause}); see its log. The spool still "
+                "has them, and `memspan export --endpoint` sends them again"
+            )
         if lost := refused + unreadable:
             shed.note(self._data_folder, shed.Shed(shed.Cause.REFUSED, lost, cursor.path.name))
         cursor.advance(lines)

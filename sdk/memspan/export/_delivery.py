@@ -133,7 +133,10 @@ class Delivery:
                 backoff = POLL_SECONDS * 2 ** min(failures - 1, 16) * jitter.uniform(0.8, 1.2)
                 pause = min(max(backoff, courier.last.wait), MAX_BACKOFF_SECONDS)
                 if cause := courier.last.cause:
-                    warn_once(f"cannot send to {self._destination.name} ({cause}); will try again")
+                    warn_once(
+                        f"cannot send to {self._destination.name} ({cause}); will try again. "
+                        "Check that it is running, and its address and headers"
+                    )
             with self._changed:
                 if failures or Step.BUSY not in steps:
                     self._answered, self._emptied = asked, not failures

@@ -144,7 +144,10 @@ def _cause(error: BaseException) -> str:
             "process, or use a ClickHouse server."
         )
     if "Unable to open the chdb engine" in text and "already" in text:
-        return "this process has another chdb:// folder open, and the engine allows only one."
+        return (
+            "this process has another chdb:// folder open, and the engine allows only one. Use "
+            "a process for each."
+        )
     advice = next((f" {advice}" for sign, advice in _ADVICE.items() if sign in text), "")
     if said := re.search(r"DB::\w*Exception: (.+)", text):
         text = re.sub(r" \((version|for url) .*", "", said[1])

@@ -50,7 +50,10 @@ class ClickHouseStore:
     def _refresh(self) -> None:
         found = self._connection.rows(_STATE)
         if not found:
-            raise MemspanError(f"{self._connection.address} has lost the rows of its table notes.")
+            raise MemspanError(
+                f"{self._connection.address} has lost the rows of its table notes. Restore that "
+                "table from a backup, or name another database."
+            )
         self._settings = {
             key: value for topic, key, value, _ in found if topic == "setting" and value
         }
