@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import Any
 
+from memspan.jsontext import TEXT_FIELDS
+
 NOT_CAPTURED = "(text not captured)"
 _QUOTED = 80
 _LISTED = 4
@@ -27,6 +29,15 @@ def text(content: Any) -> str:
     return json.dumps(content, ensure_ascii=False)
 
 
+def label(content: Any) -> str:
+    """`text`, without the JSON around a lone sentence such as `{"text": "Likes tea"}`."""
+    if isinstance(content, dict) and len(content) == 1:
+        ((name, only),) = content.items()
+        # Any other name is part of the meaning, as in {"dislikes": "spicy food"}.
+        content = only if isinstance(only, str) and name in TEXT_FIELDS else content
+    return text(content)
+
+
 def shorten(words: str, limit: int) -> str:
     """On one line, of at most `limit` characters, cut between words where that loses little."""
     sample = words[: limit * 4]
@@ -41,10 +52,7 @@ def quote(content: Any, id_: str | None = None) -> str:
     """A memory by its text, or by its id where the text is unknown."""
     if content is None:
         return NOT_CAPTURED if id_ is None else f"memory {shorten(id_, _QUOTED)}"
-    if isinstance(content, dict) and len(content) == 1:
-        (only,) = content.values()
-        content = only if isinstance(only, str) and " " in only else content
-    return f"“{shorten(text(content), _QUOTED)}”"
+    return f"“{shorten(label(content), _QUOTED)}”"
 
 
 def short_id(id_: str) -> str:

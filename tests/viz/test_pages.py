@@ -75,6 +75,14 @@ def test_content_that_was_not_captured_says_so(read, folder):
     assert "capture_content=True" in read("page=health")
 
 
+def test_a_lone_sentence_is_shown_without_its_json(read, recording):
+    told(note("a", {"text": "Likes green tea"}), note("b", {"dislikes": "spicy food"}))
+    text = read("page=memories")
+    assert "Likes green tea" in text
+    assert '"text"' not in text
+    assert '{"dislikes": "spicy food"}' in text
+
+
 def test_health_shows_spans_that_were_given_up(read, recording, folder):
     told(SF)
     assert "given up" not in read("page=health")
@@ -127,7 +135,7 @@ def test_a_memorys_status_and_versions_over_time(read, recording):
     memspan.update(note("m", "No meetings before 11:00"))
     memspan.transition("m", "disputed")
     text = read("memory=m")
-    assert "→○provisional→▲disputed" in text
+    assert "Status over time○provisional→▲disputed" in text
     assert "2 No meetings before 10:00 11:00" in text
 
 

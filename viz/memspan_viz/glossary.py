@@ -87,7 +87,7 @@ def memory(content: Any, id_: str) -> str:
     """Its text, or why there is none."""
     if content is None:
         return f"(text not captured; id {prose.shorten(id_, 80)})"
-    return prose.text(content).strip() or "(empty)"
+    return prose.label(content).strip() or "(empty)"
 
 
 def rule(id_: str) -> str:

@@ -113,9 +113,10 @@ def _nothing_holds(
     scored = ((expected.closeness(memory.state.content), memory) for memory in reversed(memories))
     near = sorted((pair for pair in scored if pair[0] >= _NEAR), key=itemgetter(0), reverse=True)
     if near and said is None:
-        names = [memory.named() for _, memory in near[:_NEAREST_LISTED]]
-        message += f" The nearest: {prose.listing(names)}."
         if near[0][0] >= _MAYBE_REWORDED:
             followed = why_memory(near[0][1].id, scene, inquiry, lookup)
             message += f" If it was only worded differently: {followed.message}"
+        else:
+            names = [memory.named() for _, memory in near[:_NEAREST_LISTED]]
+            message += f" The nearest: {prose.listing(names)}."
     return Diagnosis(Stage.NEVER_STORED, message)

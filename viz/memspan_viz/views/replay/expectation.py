@@ -11,7 +11,7 @@ from memspan_viz.visit import Visit
 _MEMORIES_LINKED = 5
 # What happened, and where to look next.
 _STAGES = {
-    Stage.NEVER_STORED: ("It was never stored", "The step that extracts and stores facts."),
+    Stage.NEVER_STORED: ("No stored memory says this", "The step that extracts and stores facts."),
     Stage.WRITE_FAILED: ("Storing it failed", "Retries, and waiting for queued writes."),
     Stage.STORED_LATER: ("It was stored too late", "Finishing the write before the next search."),
     Stage.OTHER_SCOPE: ("It belongs to another owner", "The owner that writes and searches use."),
