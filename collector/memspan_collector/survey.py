@@ -6,6 +6,7 @@ Every answer is bounded by a limit that the caller gives, and says what it leave
 from __future__ import annotations
 
 import functools
+import threading
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -16,12 +17,13 @@ from memspan_collector.analysis import why
 from memspan_collector.analysis.coverage import Coverage, coverage
 from memspan_collector.analysis.diagnosis import Diagnosis
 from memspan_collector.analysis.findings import Problem, Report, Verdict
+from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.knowledge import Knowledge, knowledge
 from memspan_collector.analysis.latency import Latency, latencies
 from memspan_collector.analysis.lineage import Fits, Lineage, lineage
 from memspan_collector.analysis.memory import Memory
 from memspan_collector.analysis.replay import Replay
-from memspan_collector.analysis.scene import Fact
+from memspan_collector.analysis.scene import Fact, Scene
 from memspan_collector.analysis.search import Query, TurnMatch, find_turns
 from memspan_collector.analysis.selection import Choices, Selection, conversation_of
 from memspan_collector.analysis.settings import Policy
@@ -31,6 +33,7 @@ from memspan_collector.analysis.story import Story, story
 from memspan_collector.analysis.suspects import Suspect
 from memspan_collector.analysis.tallies import Funnel, Order, Shelf, Tally
 from memspan_collector.analysis.timeline import Row, timeline
+from memspan_collector.bulk import gc_paused
 from memspan_collector.index import shelves
 from memspan_collector.index.finder import CANDIDATES
 from memspan_collector.index.index import Reader
@@ -76,6 +79,7 @@ class Survey:
         self.number = reader.scenes.number
         self.length = reader.scenes.length
         self._reader = reader
+        self._local = threading.local()
         self._ledgers: dict[Policy, tuple[int, Ledger]] = {}
         self._shelves = functools.lru_cache(_SELECTIONS_REMEMBERED)(self._shelve)
 
@@ -121,6 +125,7 @@ class Survey:
     def newest_turns(self, selection: Selection, limit: int) -> list[TurnSummary]:
         return self._reader.scenes.newest_turns(selection, limit)
 
+    @gc_paused()
     def search(
         self, text: str, policy: Policy, selection: Selection, start: int, limit: int
     ) -> Slice[TurnMatch]:
@@ -131,7 +136,7 @@ class Survey:
         turns += reader.scenes.turns(list(named))
         held = self.memories(text, selection, Shelf.ALL, Order.LOADED, 0, BEST_MATCHES).items
         keys = reader.finder.newest_turns_loading([tally.memory.id for tally in held], selection)
-        scenes = reader.inquiry().load(keys)
+        scenes = self._inquiry().load(keys)
         turns += [scene.turn for scene in scenes if scene.turn]
         loaded = {scene.turn.id: scene.loaded for scene in scenes if scene.turn}
         ranks = self.check(policy).ranks({turn.id for turn in turns})
@@ -163,14 +168,15 @@ class Survey:
 
     def memory(self, id_: str) -> Memory:
         """By its id, or a unique prefix of it."""
-        return self._reader.inquiry().history.memory(self._reader.resolve("memory", id_))
+        return self._inquiry().history.memory(self._reader.resolve("memory", id_))
 
     def content(self, id_: str) -> Any:
         """A memory's latest text; None if it is not known."""
-        return self._reader.inquiry().history.memory(id_).state.content
+        return self._inquiry().history.memory(id_).state.content
 
+    @gc_paused()
     def story(self, id_: str) -> Story:
-        return story(id_, self._reader.inquiry(), self._reader.finder, None, time.time_ns())
+        return story(id_, self._inquiry(), self._reader.finder, None, time.time_ns())
 
     def reach(self, told: Story, start: int, limit: int) -> Slice[tuple[TurnSummary, list[Fact]]]:
         """The turns that retrieved a memory, or loaded it or a descendant; the newest first."""
@@ -178,17 +184,18 @@ class Survey:
         heirs = set(told.descendants)
         turns = [
             (turn, [f for f in scene.facts if f.id == told.id or (f.id in heirs and f.use.loaded)])
-            for scene in self._reader.inquiry().load(keys.items)
+            for scene in self._inquiry().load(keys.items)
             if (turn := scene.turn)
         ]
         return Slice(turns, keys.start, keys.total)
 
+    @gc_paused()
     def lineage(self, ids: Collection[str], turn: str | None, limit: int, fits: Fits) -> Lineage:
         """As of the end of a turn, or else now. The first of `ids` is the last to be left out."""
         if turn is not None:
-            scene, inquiry = self._reader.scene(turn)
+            scene, inquiry = self._scene(turn)
             return lineage(ids, inquiry.history, scene.last.position, scene.last.ended, limit, fits)
-        return lineage(ids, self._reader.inquiry().history, None, time.time_ns(), limit, fits)
+        return lineage(ids, self._inquiry().history, None, time.time_ns(), limit, fits)
 
     def turn(self, id_: str) -> TurnSummary:
         """By its id, or a unique prefix of it."""
@@ -197,16 +204,18 @@ class Survey:
     def replay(self, turn: str, policy: Policy) -> Replay:
         return self._reader.replay(turn, policy)
 
+    @gc_paused()
     def why(self, turn: str, expected: str) -> Diagnosis:
         """`expected` is a fact in words, or a memory's id."""
-        (scene, inquiry), finder = self._reader.scene(turn), self._reader.finder
+        (scene, inquiry), finder = self._scene(turn), self._reader.finder
         diagnosis = why.why_text(expected, scene, inquiry, finder)
         if not diagnosis.memories and inquiry.history.memory(expected).operations:
             return why.why_memory(expected, scene, inquiry, finder)
         return diagnosis
 
+    @gc_paused()
     def knowledge(self, turn: TurnSummary, limit: int) -> Knowledge:
-        (scene, inquiry), number = self._reader.scene(turn.id), self.number(turn)
+        (scene, inquiry), number = self._scene(turn.id), self.number(turn)
         earlier = [self.turn_at(conversation_of(turn), number - 1)] if number > 1 else []
         previous = next(iter(inquiry.load([IN_TURN + each.id for each in earlier])), None)
         database, ended = self._reader.database, scene.last.ended
@@ -229,8 +238,19 @@ class Survey:
     ) -> tuple[Slice[Step], Slice[Row]]:
         """The ranges count from 0."""
         steps = self._steps(session, turns.start, len(turns), policy)
-        scenes = self._reader.inquiry().load([IN_TURN + step.turn.id for step in steps.items])
+        scenes = self._inquiry().load([IN_TURN + step.turn.id for step in steps.items])
         return steps, timeline(scenes, rows.start, len(rows))
+
+    def _inquiry(self) -> Inquiry:
+        """A page is drawn by one thread, and its parts ask about much the same memories."""
+        generation = self._reader.database.generation()
+        if getattr(self._local, "generation", None) != generation:
+            self._local.generation, self._local.inquiry = generation, self._reader.inquiry()
+        inquiry: Inquiry = self._local.inquiry
+        return inquiry
+
+    def _scene(self, turn: str) -> tuple[Scene, Inquiry]:
+        return self._reader.scene(turn, self._inquiry())
 
     def _steps(self, session: str, start: int, limit: int, policy: Policy) -> Slice[Step]:
         start = first_of_page(total := self.length(session), limit, start)
@@ -242,5 +262,5 @@ class Survey:
         return shelves.Shelves(self._reader.database, selection, classify)
 
     def _tallies(self, rows: list[tuple[Any, ...]]) -> list[Tally]:
-        memories = self._reader.inquiry().history.fetch(id_ for id_, *_ in rows)
+        memories = self._inquiry().history.fetch(id_ for id_, *_ in rows)
         return [Tally(memory, *row[1:]) for memory, row in zip(memories, rows, strict=True)]

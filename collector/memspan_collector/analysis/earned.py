@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memspan_collector import prose
 from memspan_collector.analysis import words
 from memspan_collector.analysis.inquiry import Inquiry
-from memspan_collector.analysis.lookup import Appearance
+from memspan_collector.analysis.lookup import Lookup
 from memspan_collector.analysis.memory import Change
 from memspan_collector.analysis.roots import Root, Trust, least
 from memspan_collector.analysis.settings import HOUR
@@ -36,10 +35,8 @@ class Earned:
     gates: list[Gate]
 
 
-def earned(
-    id_: str, inquiry: Inquiry, seen: Sequence[Appearance], at: Position | None, time: int
-) -> Earned:
-    case = _Case(id_, inquiry, seen, at, time)
+def earned(id_: str, inquiry: Inquiry, lookup: Lookup, at: Position | None, time: int) -> Earned:
+    case = _Case(id_, inquiry, lookup, at, time)
     gates = [
         case.independent_roots(),
         case.use(),
@@ -65,7 +62,7 @@ def earned(
 
 class _Case:
     def __init__(
-        self, id_: str, inquiry: Inquiry, seen: Sequence[Appearance], at: Position | None, time: int
+        self, id_: str, inquiry: Inquiry, lookup: Lookup, at: Position | None, time: int
     ) -> None:
         history, ancestry = inquiry.history, inquiry.ancestry
         self._limits = inquiry.settings.thresholds
@@ -93,10 +90,8 @@ class _Case:
         self._trusted = [*own_trust, *(r.trust for r in self._support)].count(Trust.TRUSTED)
 
         number = None if self._state.version is None else self._state.version.number
-        self._undecided = sum(turn.loaded is None for turn in seen)
-        self._loads = [turn for turn in seen if turn.loaded and turn.version == number]
-        complaints = filter(None, (turn.judged_bad_at for turn in self._loads))
-        self._complaints = sum(at is None or time <= at[0] for time in complaints)
+        loads = lookup.loads(id_, number, None if at is None else at[0])
+        self._loads, self._complaints, self._undecided = loads
 
     def _correction(self, inquiry: Inquiry) -> str | None:
         past = [e for e in self._memory.events if self._at is None or e.position <= self._at]
@@ -125,7 +120,7 @@ class _Case:
         )
 
     def use(self) -> Gate:
-        name, needed, uses = "use without correction", self._limits.uses, len(self._loads)
+        name, needed, uses = "use without correction", self._limits.uses, self._loads
         detail = f"it was loaded in {prose.count(uses, 'turn')}"
         if self.correction or self._complaints:
             after = (

@@ -129,6 +129,12 @@ class History:
         edges = _among(self._out_of.get(id_, ()), relations, at)
         return sorted(edges, key=lambda edge: (edge.position, self.age(edge.target)))
 
+    def targets(self, id_: str, relations: Collection[Relation]) -> list[str]:
+        """Where `edges_out_of` leads, at any time. It need not rebuild those memories."""
+        if self.operations:
+            return [edge.target for edge in self.edges_out_of(id_, relations)]
+        return [target for relation, target in self._targets(id_) if relation in relations]
+
     def partners(self, id_: str, relation: Relation, at: Position | None = None) -> list[str]:
         """The other ends of its links of this kind, whichever way they point."""
         sources = [edge.source for edge in self.edges_into(id_, [relation], at)]

@@ -93,13 +93,14 @@ def lineage(
         links = [(e.source, e.target) for e in edges] + [(s.source, s.target) for s in shortcuts]
         if fits(shown, links):
             break
+    trusts = ancestry.trusts(shown, at)
     nodes = [
         Node(
             id_,
             state := history.memory(id_).at(at),
             state.status_at(time),
             id_ in originals,
-            ancestry.trust(id_, at),
+            trusts[id_],
         )
         for id_ in shown
     ]
@@ -129,13 +130,13 @@ def _shortcut(
 def _families(
     roots: list[Root], shown: set[str], history: History, at: Position | None
 ) -> list[Family]:
-    families = []
+    families, ancestry = [], Ancestry(history)
     for root in (root for root in roots if shown.intersection(root.memories)):
         members = set(walk(root.memories, lambda id_: _children(id_, history, at)))
         backed_otherwise = [
             id_
             for id_ in members
-            if any(edge.source not in members for edge in Ancestry(history).backers(id_, at))
+            if any(edge.source not in members for edge in ancestry.backers(id_, at))
         ]
         members -= set(walk(backed_otherwise, lambda id_: _children(id_, history, at)))
         if shown & (members - set(root.memories)):

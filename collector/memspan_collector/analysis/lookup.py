@@ -16,19 +16,27 @@ class Appearance(NamedTuple):
     user: str | None
     ended: int
     retrieved: bool
-    loaded: bool | None
-    version: int | None
-    """The number of the version that it had."""
-    judged_bad_at: int | None
+
+
+class Loads(NamedTuple):
+    """Counts of turns."""
+
+    turns: int
+    """That loaded one version of a memory."""
+    judged_bad: int
+    undecided: int
+    """That retrieved any version, and are not known to have loaded it or not."""
 
 
 class Lookup(Protocol):
     """`until` leaves out the turns that ended later; None leaves out none."""
 
-    def appearances(self, id_: str, until: int | None) -> list[Appearance]: ...
+    def appearances(self, id_: str) -> list[Appearance]: ...
 
-    def turns_that_loaded(self, ids: Collection[str], until: int | None) -> list[TurnSummary]:
-        """Oldest first."""
+    def loads(self, id_: str, version: int | None, until: int | None) -> Loads: ...
+
+    def turns_that_loaded(self, ids: Collection[str], until: int | None) -> list[str]:
+        """Their ids, oldest first."""
 
     def memories_like(self, beginnings: Sequence[str], user: str | None) -> list[str]:
         """A few of the user's own, and of all: those with the most such words, and the newest."""

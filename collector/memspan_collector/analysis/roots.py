@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from memspan.conventions import Word
@@ -83,13 +83,18 @@ class Ancestry:
 
     def parents(self, id_: str, at: Position | None) -> list[str]:
         edges = self._history.edges_into(id_, DERIVATIONS, at)
-        return list(dict.fromkeys(edge.source for edge in edges))
+        parents = list(dict.fromkeys(edge.source for edge in edges))
+        if len(parents) > 1:
+            self._history.fetch(parents)  # together, since a walk goes on to each
+        return parents
 
     def ancestors(self, id_: str, at: Position | None) -> Iterator[str]:
         return (a for a in walk([id_], lambda child: self.parents(child, at)) if a != id_)
 
     def descendants(self, id_: str, at: Position | None) -> list[str]:
         def children(parent: str) -> list[str]:
+            if at is None:
+                return self._history.targets(parent, DERIVATIONS)
             return [edge.target for edge in self._history.edges_out_of(parent, DERIVATIONS, at)]
 
         return list(walk([id_], children))[1:]
@@ -118,10 +123,26 @@ class Ancestry:
 
     def trust(self, id_: str, at: Position | None) -> Trust:
         """That of its least trusted ancestor. A model that only rewords changes nothing."""
-        family = {id_, *self.ancestors(id_, at)}
+        return self.trusts([id_], at)[id_]
+
+    def trusts(self, ids: Collection[str], at: Position | None) -> dict[str, Trust]:
+        """`trust` of several, for the cost of one walk."""
+        children: dict[str, list[str]] = {}
+
+        def parents(child: str) -> list[str]:
+            for parent in (found := self.parents(child, at)):
+                children.setdefault(parent, []).append(child)
+            return found
+
+        family = set(walk(ids, parents))
         originals = self.originals_among(family, at)
         origins = ((member, self._history.memory(member).at(at).origin) for member in family)
-        return least(trust_in(o) for m, o in origins if m in originals or o in OUTSIDE_ORIGINS)
+        own = {m: trust_in(o) for m, o in origins if m in originals or o in OUTSIDE_ORIGINS}
+        trusts = dict.fromkeys(ids, Trust.TRUSTED)
+        for level in (Trust.UNKNOWN, Trust.FOREIGN):
+            heirs = walk((m for m in own if own[m] is level), lambda m: children.get(m, ()))
+            trusts.update((heir, level) for heir in heirs if heir in trusts)
+        return trusts
 
     def is_discredited(self, root: Root, at: Position | None) -> bool:
         return all(is_discredited(self._history.memory(m).at(at).status) for m in root.memories)

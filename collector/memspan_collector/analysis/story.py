@@ -9,7 +9,7 @@ from memspan_collector.analysis.lookup import Lookup
 from memspan_collector.analysis.memory import Event, State, Version
 from memspan_collector.analysis.roots import Root, Trust
 from memspan_collector.analysis.status import Status
-from memspan_collector.model import Position, TurnSummary
+from memspan_collector.model import Position
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +19,11 @@ class Story:
     earned: Earned
     trust: Trust
     roots: list[Root]
-    loaded_in: list[TurnSummary]
+    loaded_in: list[str]
+    """The ids of the turns that loaded it, oldest first."""
     descendants: list[str]
     """Every memory made from it, however indirectly."""
-    reached: list[TurnSummary]
+    reached: list[str]
     """Every turn that loaded it or one of those."""
     state: State = field(repr=False)
     parents: list[Edge] = field(repr=False)
@@ -41,7 +42,7 @@ def story(id_: str, inquiry: Inquiry, lookup: Lookup, at: Position | None, time:
     return Story(
         id=id_,
         status=memory.at(at).status_at(time),
-        earned=earned(id_, inquiry, lookup.appearances(id_, until), at, time),
+        earned=earned(id_, inquiry, lookup, at, time),
         trust=inquiry.ancestry.trust(id_, at),
         roots=inquiry.ancestry.roots(id_, at),
         loaded_in=loaded_in,

@@ -221,7 +221,7 @@ class Trace:
         )
         if (wipe := next((op for op in wipes if op.position < moment.position), None)) is None:
             return None
-        seen = self._lookup.appearances(memory.id, None)
+        seen = self._lookup.appearances(memory.id)
         latest = max((turn for turn in seen if turn.retrieved), key=lambda t: t.ended, default=None)
         scenes = self._inquiry.load([latest.scene] if latest else [])
         uses = (use for scene in scenes for use in scene.uses if use.id == memory.id)
@@ -290,7 +290,7 @@ class Trace:
 
     def _strangers(self, memory: Memory) -> list[str]:
         """The users in whose turns it was written or seen, unless this turn's is one of them."""
-        users = {turn.user for turn in self._lookup.appearances(memory.id, None)}
+        users = {turn.user for turn in self._lookup.appearances(memory.id)}
         users.update(memory.writers)
         if self._scene.user is None or self._scene.user in users:
             return []

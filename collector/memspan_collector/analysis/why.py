@@ -20,7 +20,7 @@ from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.trace import Trace, failed_write
 from memspan_collector.model import IN_TURN
 
-_FAILURES_READ = 200
+_FAILURES_READ = 100
 _NEAR, _MAYBE_REWORDED = 0.5, 0.6
 _NEAREST_LISTED = 3
 _FURTHEST_LAST = list(Stage)

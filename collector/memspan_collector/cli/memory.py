@@ -1,5 +1,6 @@
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -14,6 +15,8 @@ from memspan_collector.model import TurnSummary
 
 _TEXT_SHOWN = 200
 _LISTED = 20
+Item = TypeVar("Item")
+
 _DESCRIPTION = ("store", "owner", "scope", "tier", "origin", "source", "key", "importance")
 
 
@@ -34,7 +37,7 @@ def memory(
     if json:
         terminal.print_json(_as_json(story))
     else:
-        _print(story)
+        _print(story, project.read().turn)
 
 
 def event_as_json(event: Event, history: History) -> dict[str, Any]:
@@ -94,18 +97,18 @@ def _as_json(story: Story) -> dict[str, Any]:
             for version in story.versions
         ],
         "history": [event_as_json(event, story.history) for event in story.events],
-        "loaded_in": [turn.id for turn in story.loaded_in],
-        "reached": [turn.id for turn in story.reached],
+        "loaded_in": story.loaded_in,
+        "reached": story.reached,
     }
 
 
-def _print(story: Story) -> None:
+def _print(story: Story, turn: Callable[[str], TurnSummary]) -> None:
     state = story.state
     described = ((name, getattr(state, name)) for name in (*_DESCRIPTION, "metadata"))
-    parents = [_named(edge.source, story) + " (inferred)" * edge.inferred for edge in story.parents]
+    parents = _list(story.parents, lambda e: _named(e.source, story) + " (inferred)" * e.inferred)
     loaded = set(story.loaded_in)
-    indirectly = [turn for turn in story.reached if turn not in loaded]
-    roots = _list([_root(root, story) for root in story.roots])
+    indirectly = [id_ for id_ in story.reached if id_ not in loaded]
+    roots = _list(story.roots, lambda root: _root(root, story))
     terminal.say(
         terminal.fields(
             ("Memory", story.id),
@@ -121,12 +124,12 @@ def _print(story: Story) -> None:
             *((name.title(), prose.text(value)) for name, value in described if value is not None),
             ("Expires", None if state.expires_at is None else prose.local_time(state.expires_at)),
             ("Superseded by", state.superseded_by and _named(state.superseded_by, story)),
-            ("Derived from", _list(parents) or None),
+            ("Derived from", parents or None),
             (prose.count(len(story.roots), "root"), roots),
             ("Trust", story.trust),
-            ("Loaded in", _turns(story.loaded_in) or "no turn that is on record"),
-            ("Led to", _list([_named(id_, story) for id_ in story.descendants]) or None),
-            ("Those reached", _turns(indirectly) or None),
+            ("Loaded in", _turns(story.loaded_in, turn) or "no turn that is on record"),
+            ("Led to", _list(story.descendants, lambda id_: _named(id_, story)) or None),
+            ("Those reached", _turns(indirectly, turn) or None),
         ),
         "",
     )
@@ -148,13 +151,11 @@ def _print(story: Story) -> None:
     terminal.say(table if story.events else "Other operations name it, but none describes it.")
 
 
-def _turns(turns: list[TurnSummary]) -> str:
-    return _list(
-        [
-            f"{prose.short_id(turn.id)}  {prose.shorten(turn.input or '', _TEXT_SHOWN)}"
-            for turn in reversed(turns)
-        ]
-    )
+def _turns(ids: list[str], turn: Callable[[str], TurnSummary]) -> str:
+    def line(id_: str) -> str:
+        return f"{prose.short_id(id_)}  {prose.shorten(turn(id_).input or '', _TEXT_SHOWN)}"
+
+    return _list(ids[::-1], line)
 
 
 def _named(id_: str, story: Story) -> str:
@@ -170,6 +171,6 @@ def _root(root: Root, story: Story) -> str:
     return f"{name} ({', '.join(filter(None, about))})"
 
 
-def _list(lines: list[str]) -> str:
-    more = [f"and {len(lines) - _LISTED:,} more; --json lists all"] if len(lines) > _LISTED else []
-    return "\n".join(lines[:_LISTED] + more)
+def _list(items: Sequence[Item], line: Callable[[Item], str]) -> str:
+    more = [f"and {len(items) - _LISTED:,} more; --json lists all"] if len(items) > _LISTED else []
+    return "\n".join([*map(line, items[:_LISTED]), *more])

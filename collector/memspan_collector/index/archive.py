@@ -42,6 +42,7 @@ class IndexArchive(Archive):
 
     def targets(self, id_: str) -> Sequence[tuple[Relation, str]]:
         query = "SELECT relation, id FROM links JOIN memories ON n = target WHERE source = ?"
+        query += " ORDER BY target"
         return [(Relation(name), to) for name, to in self._database.rows(query, hashed(id_))]
 
     def labelled(self, label: str) -> Sequence[tuple[int, str]]:

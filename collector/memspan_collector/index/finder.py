@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from memspan_collector.analysis.lookup import Appearance
+from memspan_collector.analysis.lookup import Appearance, Loads
 from memspan_collector.analysis.reads import FOREVER
 from memspan_collector.analysis.selection import Selection, audience_of
 from memspan_collector.index.database import Database, hashed
@@ -42,31 +42,32 @@ class Finder:
         query = "SELECT id FROM memories WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"
         return self._database.column(query, prefix, prefix + LAST_CHARACTER, limit)
 
-    def appearances(self, id_: str, until: int | None) -> list[Appearance]:
-        query = (
-            "SELECT key, user, finished, how, version, judged_bad_at"
-            f" FROM {USES} WHERE id = ? AND how AND finished <= ?"
-        )
-        rows = self._database.rows(query, id_, until or FOREVER)
-        return [
-            Appearance(key, user, end, bool(how & RETRIEVED), _loaded(how), version, bad)
-            for key, user, end, how, version, bad in rows
-        ]
+    def appearances(self, id_: str) -> list[Appearance]:
+        query = f"SELECT key, user, finished, how & {RETRIEVED} FROM {USES} WHERE id = ? AND how"
+        return [Appearance(*row[:3], bool(row[3])) for row in self._database.rows(query, id_)]
 
-    def turns_that_loaded(self, ids: Collection[str], until: int | None) -> list[TurnSummary]:
-        scenes = (
-            "SELECT scene FROM memories JOIN uses ON memory = memories.n"
-            f" WHERE how & {LOADED} AND id IN (...)"
+    def loads(self, id_: str, version: int | None, until: int | None) -> Loads:
+        loaded = f"how & {LOADED} AND version IS ?2"
+        query = (
+            f"SELECT total({loaded}), total({loaded} AND judged_bad_at <= ?3),"
+            f" total(how & {UNDECIDED} > 0) FROM {USES}"
+            f" WHERE id = ?1 AND how & {LOADED | UNDECIDED} AND finished <= ?3"
         )
-        query = f"SELECT {SUMMARY} FROM {TURNS} WHERE finished <= ? AND n IN ({scenes})"
-        rows = {row[0]: row for row in self._database.among(query, ids, until or FOREVER)}
-        return sorted(map(summary, rows.values()), key=lambda turn: (turn.started, turn.id))
+        return Loads(*map(int, self._database.rows(query, id_, version, until or FOREVER)[0]))
+
+    def turns_that_loaded(self, ids: Collection[str], until: int | None) -> list[str]:
+        query = (
+            f"SELECT started, key FROM {USES}"
+            f" WHERE how & {LOADED} AND finished <= ? AND id IN (...)"
+        )
+        rows = dict.fromkeys(self._database.among(query, ids, until or FOREVER))
+        return [key[1:] for _, key in sorted(rows)]
 
     def reached(self, id_: str, descendants: Collection[str]) -> list[str]:
         """The turns that retrieved a memory, or loaded it or a descendant; the newest first."""
         query = f"SELECT started, key FROM {USES} WHERE how & ? AND id IN (...)"
         own = self._database.among(query, [id_], RETRIEVED | LOADED | UNDECIDED)
-        found = {*own, *self._database.among(query, descendants, LOADED)}
+        found = dict.fromkeys([*own, *self._database.among(query, descendants, LOADED)])
         return [key for _, key in sorted(found, reverse=True)]
 
     def memories_like(self, beginnings: Sequence[str], user: str | None) -> list[str]:
@@ -111,7 +112,3 @@ class Finder:
         best = f"SELECT n FROM {scored} {narrowed} ORDER BY score DESC, n DESC LIMIT {CANDIDATES}"
         query = f"SELECT {SUMMARY} FROM {TURNS} WHERE n IN ({best})"
         return list(map(summary, self._database.rows(query, *prefixes, *values)))
-
-
-def _loaded(how: int) -> bool | None:
-    return None if how & UNDECIDED else bool(how & LOADED)

@@ -105,8 +105,8 @@ class Reader:
     def turn(self, turn: str) -> TurnSummary:
         return self.scenes.turns([self.resolve("turn", turn)])[0]
 
-    def scene(self, turn: str) -> tuple[Scene, Inquiry]:
-        inquiry = self.inquiry()
+    def scene(self, turn: str, inquiry: Inquiry | None = None) -> tuple[Scene, Inquiry]:
+        inquiry = inquiry or self.inquiry()
         for scene in inquiry.load([IN_TURN + self.resolve("turn", turn)]):
             return scene, inquiry
         raise NotFound(f"The turn {turn} has just been removed from the store. Choose another.")

@@ -23,6 +23,7 @@ _ORDERS = {
     Order.NEWEST: "changed DESC, named, memory",
     Order.OLDEST: "named, memory",
 }
+_MOST_SCENES = 0.5
 _NEARBY_TURNS = 1_000
 
 
@@ -35,12 +36,7 @@ class Shelves:
         self._database, self._classify = database, classify
         self._chosen, self._values = "1", list[object]()
         if selection != Selection():
-            chosen, values = where(selection)
-            named = (
-                "SELECT json_group_array(DISTINCT memory) FROM uses"
-                f" WHERE scene IN (SELECT n FROM scenes WHERE {chosen})"
-            )
-            self._chosen, self._values = f"memory {_AMONG}", [database.value(named, *values)]
+            self._chosen, self._values = f"memory {_AMONG}", [_named_in(database, selection)]
 
     def funnel(self) -> Funnel:
         query = (
@@ -96,6 +92,19 @@ class Shelves:
     def _statuses(self, standing: Standing) -> str:
         used = self._database.column("SELECT DISTINCT status FROM tallies WHERE status NOT NULL")
         return orjson.dumps([s for s in used if self._classify(s).standing is standing]).decode()
+
+
+def _named_in(database: Database, selection: Selection) -> str:
+    """The memories' numbers, as JSON."""
+    chosen, values = where(selection)
+    scenes = f"SELECT n FROM scenes WHERE {chosen}"
+    query = f"SELECT json_group_array(DISTINCT memory) FROM uses WHERE scene IN ({scenes})"
+    share = f"SELECT 1.0 * count(*) / (SELECT count(*) FROM scenes) FROM ({scenes})"
+    if (database.value(share, *values) or 0) > _MOST_SCENES:  # then a memory's first use will do
+        used = f"SELECT 1 FROM uses CROSS JOIN scenes ON n = scene WHERE memory = m AND {chosen}"
+        every = "SELECT json_group_array(m) FROM (SELECT memory AS m FROM tallies)"
+        query = f"{every} WHERE EXISTS ({used})"
+    return str(database.value(query, *values))
 
 
 def within_reach(database: Database, turn: TurnSummary, ended: int, limit: int) -> Slice[str]:
