@@ -9,6 +9,7 @@ import pytest
 from memspan.conventions import Kind, Presence, Role
 from memspan_collector.analysis import findings
 from memspan_collector.analysis.archive import Archive, Gap
+from memspan_collector.analysis.history import History
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.rules.catalogue import RULES
 from memspan_collector.analysis.selection import Selection
@@ -162,7 +163,7 @@ def from_scratch(project, policy):
     """With every operation in memory, and no index."""
     with project.storage.open() as store:
         operations = list(store.spans())
-    inquiry = Inquiry(operations, project.settings, archive=OnlyGaps(operations))
+    inquiry = Inquiry(History(operations, archive=OnlyGaps(operations)), project.settings)
     rules = findings.active(RULES, policy)
     return [
         f for scene in inquiry.scenes.values() for f in findings.in_scene(scene, inquiry, rules)

@@ -48,6 +48,9 @@ class Archive:
         """The memories that have had a label, each with when its text was then written."""
         return ()
 
+    def shares_a_label(self, id_: str) -> bool:
+        return False
+
     def on_shelf(self, shelf: str) -> Sequence[str]:
         return ()
 

@@ -72,7 +72,10 @@ class Corrections:
         if (key := (state.version, state.key)) not in self._shared:
             assert state.version is not None
             judged = self._judged.get(state.version.fingerprint, ())
-            filed = map(self._under, (*labels.of_slots(shelf(memory), state), *judged))
+            # Reading its wording is slow, and the archive has done so already.
+            may_share = self._history.operations or self._history.archive.shares_a_label(memory.id)
+            filled = labels.of_slots(shelf(memory), state) if may_share else ()
+            filed = map(self._under, (*filled, *judged))
             self._shared[key] = [own for own in filed if any(id_ != memory.id for _, id_ in own)]
         return self._shared[key]
 

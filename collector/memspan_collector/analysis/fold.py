@@ -26,10 +26,10 @@ def apply(
     memory: Memory, mention: Mention, op: Operation, classify: Callable[[str], Status]
 ) -> bool:
     """Returns whether it made any difference."""
+    if tells_nothing(mention, memory):
+        return False
     state, events = memory.state, len(memory.events)
     filled = _fill_in_text(memory, mention)
-    if mention.role is _CHECKED or (mention.role is _HIT and _repeats(mention, memory)):
-        return filled
     spelled = op.status if op.kind is Kind.TRANSITION else mention.status
     _apply(memory, mention, op, None if spelled is None else classify(spelled))
     is_news = memory.state is not state or len(memory.events) > events
@@ -38,10 +38,14 @@ def apply(
     return filled or is_news
 
 
-def _repeats(hit: Mention, memory: Memory) -> bool:
-    """Whether just such a hit has told nothing new since the memory last changed. Most do."""
-    last = memory.last_repeat
-    return last is not None and last[0] is memory.state and last[1] == _shown_by(hit)
+def tells_nothing(mention: Mention, memory: Memory) -> bool:
+    """A quick way to know so of most: a prompt's check, or a hit just like the one before."""
+    state, last = memory.state, memory.last_repeat
+    if mention.content is not None and state.version is not None and state.version.content is None:
+        return False
+    if mention.role is _HIT:
+        return last is not None and last[0] is state and last[1] == _shown_by(mention)
+    return mention.role is _CHECKED
 
 
 def _apply(memory: Memory, mention: Mention, op: Operation, status: Status | None) -> None:

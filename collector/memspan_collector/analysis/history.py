@@ -47,8 +47,11 @@ class Edge:
 class History:
     """`operations` are whole scenes, which stand in for the archive's copies of those scenes.
 
-    `replacing` may name more scenes, which have no operations any more.
-    Any other memory is rebuilt from the archive when it is first asked for.
+    Any memory that they do not name is rebuilt from the archive when it is first asked for.
+
+    Two arguments are for whoever fills the archive. `replacing` names more scenes, which may have
+    no operations any more. `at_hand` are memories as the archive has them: those that the
+    operations leave alone are used as they are, without their links, and listed in `left_alone`.
     """
 
     def __init__(
@@ -57,6 +60,7 @@ class History:
         status_words: Mapping[str, Standing] | None = None,
         archive: Archive | None = None,
         replacing: Iterable[str] = (),
+        at_hand: Mapping[str, Memory] | None = None,
     ) -> None:
         self.operations = sorted(operations, key=by_position)
         self.archive = archive or Archive()
@@ -74,7 +78,11 @@ class History:
         self._targets = functools.cache(self.archive.targets)
         own = _parts(self.operations)
         self.own_memories = own.keys()
-        self._rebuild(own.keys(), own)
+        for id_, parts in own.items() if at_hand else ():
+            if at_hand and (memory := at_hand.get(id_)) and _leave_alone(parts, memory):
+                self.memories[id_] = memory
+        self.left_alone = set(self.memories)
+        self._rebuild(own.keys() - self.left_alone, own)
 
     def memory(self, id_: str) -> Memory:
         """A memory that nothing described has an empty history."""
@@ -199,6 +207,12 @@ class History:
         for source, span in past.restated:
             if (op := self._shaping.get(span)) and op.scene not in self.own_scenes:
                 self.add_edge(Link(source, Relation.RESTATED, id_), op)
+
+
+def _leave_alone(parts: list[_Part], memory: Memory) -> bool:
+    return parts[0][0].ended > memory.operations[-1].ended and all(
+        isinstance(said, Mention) and fold.tells_nothing(said, memory) for _, _, said in parts
+    )
 
 
 def _by_operation(part: _Part) -> Position:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
-from memspan_collector.analysis.archive import Archive
 from memspan_collector.analysis.corrections import Corrections
 from memspan_collector.analysis.history import History
 from memspan_collector.analysis.memory import State
@@ -18,25 +17,15 @@ from memspan_collector.model import Operation, TextPair
 
 
 class Inquiry:
-    """It reads from the archive only what is asked for, and remembers it. Not for two threads.
-
-    `operations` are whole scenes: all of them if there is no archive, and otherwise those that
-    are newer than the archive's, or that are to be imagined otherwise.
-    """
+    """It reads from the archive only what is asked for, and remembers it. Not for two threads."""
 
     def __init__(
-        self,
-        operations: Iterable[Operation],
-        settings: Settings,
-        verdicts: Mapping[TextPair, bool] | None = None,
-        archive: Archive | None = None,
-        replacing: Iterable[str] = (),
+        self, history: History, settings: Settings, verdicts: Mapping[TextPair, bool] | None = None
     ) -> None:
-        self.settings = settings
+        self.history, self.settings = history, settings
         self._verdicts = verdicts or {}
-        self.history = History(operations, settings.status_words, archive, replacing)
         self.scenes = scenes_of(self.history.operations, self.history)
-        """Those of `operations`, by key, in the order that they began."""
+        """Those of the history's own operations, by key, in the order that they began."""
         inferred = [found for scene in self.scenes.values() for found in restatements(scene)]
         for link, op in sorted(inferred, key=lambda found: found[1].position):
             self.history.add_edge(link, op)
@@ -57,6 +46,11 @@ class Inquiry:
         """The independent evidence that a memory rested on by the end of the scene."""
         return self.ancestry.roots(id, scene.last.position)
 
+    @staticmethod
+    def of(operations: Iterable[Operation], settings: Settings) -> Inquiry:
+        """A whole recording, held in memory."""
+        return Inquiry(History(operations, settings.status_words), settings)
+
     def load(self, keys: Collection[str]) -> list[Scene]:
         """In the order of `keys`, leaving out any that is no longer on record."""
         found = archived_scenes([key for key in keys if key not in self.scenes], self.history)
@@ -64,4 +58,5 @@ class Inquiry:
 
     def supposing(self, operations: Iterable[Operation]) -> Inquiry:
         """The archive's recording, if these were all the operations of their scenes."""
-        return Inquiry(operations, self.settings, self._verdicts, self.history.archive)
+        history = History(operations, self.settings.status_words, self.history.archive)
+        return Inquiry(history, self.settings, self._verdicts)

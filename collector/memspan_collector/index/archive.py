@@ -49,6 +49,13 @@ class IndexArchive(Archive):
         query = "SELECT written_at, id FROM labels JOIN memories ON n = memory WHERE label = ?"
         return self._database.rows(query, hashed(label))
 
+    def shares_a_label(self, id_: str) -> bool:
+        query = (
+            "SELECT 1 FROM memories JOIN labels AS own ON own.memory = n WHERE id = ?"
+            " AND EXISTS (SELECT 1 FROM labels WHERE label = own.label AND memory != n) LIMIT 1"
+        )
+        return bool(self._database.rows(query, id_))
+
     def on_shelf(self, shelf: str) -> Sequence[str]:
         query = "SELECT id FROM tallies JOIN memories ON n = memory WHERE shelf = ?"
         return self._database.column(query, hashed(shelf))

@@ -44,7 +44,8 @@ class Finder:
 
     def appearances(self, id_: str) -> list[Appearance]:
         query = f"SELECT key, user, finished, how & {RETRIEVED} FROM {USES} WHERE id = ? AND how"
-        return [Appearance(*row[:3], bool(row[3])) for row in self._database.rows(query, id_)]
+        rows = self._database.rows(query, id_)
+        return [Appearance(key, user, ended, bool(found)) for key, user, ended, found in rows]
 
     def loads(self, id_: str, version: int | None, until: int | None) -> Loads:
         loaded = f"how & {LOADED} AND version IS ?2"

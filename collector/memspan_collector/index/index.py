@@ -10,6 +10,7 @@ from typing import Literal
 
 from memspan_collector.analysis import findings
 from memspan_collector.analysis.counts import Count, Named
+from memspan_collector.analysis.history import History
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.replay import Replay, replay
 from memspan_collector.analysis.rules.rule import Rule
@@ -100,7 +101,8 @@ class Reader:
 
     def inquiry(self) -> Inquiry:
         archive = IndexArchive(self.database, self.fetch)
-        return Inquiry((), self.settings, self._verdicts, archive)
+        history = History((), self.settings.status_words, archive)
+        return Inquiry(history, self.settings, self._verdicts)
 
     def turn(self, turn: str) -> TurnSummary:
         return self.scenes.turns([self.resolve("turn", turn)])[0]

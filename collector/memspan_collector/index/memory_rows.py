@@ -54,15 +54,16 @@ class MemoryRows:
         """Memories that were known before, each with the earliest time at which it differs."""
 
     def write(self, ids: Collection[str]) -> None:
-        known = {id_: _Known(*rest) for id_, *rest in self._database.among(_KNOWN, ids)}
-        self.numbers = {id_: row.n for id_, row in known.items()}
+        among = self._database.among
+        self.numbers = dict(among("SELECT id, n FROM memories WHERE id IN (...)", ids))
         changed = []
-        for memory in sorted(self._history.fetch(ids), key=lambda memory: memory.first_named):
+        rebuilt = self._history.fetch(id_ for id_ in ids if id_ not in self._history.left_alone)
+        for memory in sorted(rebuilt, key=lambda memory: memory.first_named):
             past = self._past(memory)
             if past != (old := self._pasts.get(memory.id, Past([], []))):
                 changed.append((memory, past, _first_difference(old, past)))
-        old_numbers = [known[memory.id].n for memory, *_ in changed if memory.id in known]
-        self._clear(old_numbers)
+        known = {id_: _Known(*rest) for id_, *rest in among(_KNOWN, (c[0].id for c in changed))}
+        self._clear([row.n for row in known.values()])
         for memory, past, since in changed:
             self._write(memory, past, since, known.get(memory.id))
         self._describe([memory for memory, *_ in changed if memory.operations])

@@ -6,11 +6,13 @@ that memory back in the queue, since a hit that was no news may now be news.
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Collection, Mapping
 
 from memspan_collector.analysis.archive import Past
-from memspan_collector.analysis.history import RETRY_WINDOW
+from memspan_collector.analysis.history import RETRY_WINDOW, History
 from memspan_collector.analysis.inquiry import Inquiry
+from memspan_collector.analysis.memory import Memory
 from memspan_collector.analysis.reads import GAPS
 from memspan_collector.analysis.settings import Settings
 from memspan_collector.bulk import gc_paused
@@ -24,6 +26,7 @@ from memspan_collector.progress import Progress
 from memspan_collector.store.interface import Store
 
 SCENES_PER_BATCH = 2_000
+_MEMORIES_AT_HAND = 50_000
 _LATER_SCENES = """
     SELECT key, ended FROM uses JOIN scenes ON n = scene WHERE memory = ? AND ended >= ?
 """
@@ -47,13 +50,13 @@ def catch_up(database: Database, store: Store, progress: Progress) -> None:
             pass
     if not database.value("SELECT 1 FROM pending LIMIT 1"):
         return
-    pruned, done = runs.PrunedNumbers(store.pruned()), 0
+    batches, done = _Batches(database, store), 0
     while waiting := database.value("SELECT count(*) FROM pending"):
         progress("Indexing", done, done + waiting)
         with database.writing(), gc_paused():
             oldest = "SELECT key FROM pending ORDER BY ended LIMIT ?"
             keys = database.column(oldest, SCENES_PER_BATCH)
-            _take_in(keys, database, store, pruned)
+            batches.take_in(keys)
         done += len(keys)
     progress("Indexing", done, done)
 
@@ -71,20 +74,42 @@ def _queue_changes(database: Database, store: Store) -> bool:
     return True
 
 
-def _take_in(keys: list[str], database: Database, store: Store, pruned: runs.PrunedNumbers) -> None:
-    database.among("DELETE FROM pending WHERE key IN (...)", keys)
-    news, archive = News(database), _Remembering(database, store)
-    scenes = SceneRows(database, keys, news)
-    # Settings bear on how the index is read, and not on what it holds.
-    inquiry = Inquiry(store.scenes(keys), Settings(), archive=archive, replacing=keys)
-    history = inquiry.history
-    memories = MemoryRows(database, history, archive.given, news)
-    memories.write(history.own_memories | scenes.named_before)
-    for memory, since in memories.changed_since.items():
-        database.rows(f"INSERT OR IGNORE INTO pending {_LATER_SCENES}", memory, since)
-    scenes.write(inquiry.scenes, memories.numbers)
-    gaps = runs.add(database, history.operations, pruned)
-    for run in gaps:
-        news.add(hashed(GAPS), min(run.lost_since, run.began) - RETRY_WINDOW)
-    news.spread([*keys, *(run.scene for run in gaps)])
-    database.rows("UPDATE state SET generation = random()")
+class _Batches:
+    def __init__(self, database: Database, store: Store) -> None:
+        self._database, self._store = database, store
+        self._pruned = runs.PrunedNumbers(store.pruned())
+        # Rebuilding a memory costs more than all its hits, and each batch names much the same.
+        self._at_hand: OrderedDict[str, Memory] = OrderedDict()
+        self._generation = 0
+
+    def take_in(self, keys: list[str]) -> None:
+        database = self._database
+        database.among("DELETE FROM pending WHERE key IN (...)", keys)
+        news, archive = News(database), _Remembering(database, self._store)
+        scenes = SceneRows(database, keys, news)
+        if database.generation() != self._generation:  # another reader has had a turn
+            self._at_hand.clear()
+        for id_ in scenes.named_before:
+            self._at_hand.pop(id_, None)
+        # Settings bear on how the index is read, and not on what it holds.
+        history = History(self._store.scenes(keys), None, archive, keys, self._at_hand)
+        inquiry = Inquiry(history, Settings())
+        memories = MemoryRows(database, history, archive.given, news)
+        memories.write(history.own_memories | scenes.named_before)
+        for memory, since in memories.changed_since.items():
+            database.rows(f"INSERT OR IGNORE INTO pending {_LATER_SCENES}", memory, since)
+        scenes.write(inquiry.scenes, memories.numbers)
+        gaps = runs.add(database, history.operations, self._pruned)
+        for run in gaps:
+            news.add(hashed(GAPS), min(run.lost_since, run.began) - RETRY_WINDOW)
+        news.spread([*keys, *(run.scene for run in gaps)])
+        database.rows("UPDATE state SET generation = random()")
+        self._generation = database.generation()
+        self._keep_at_hand(history)
+
+    def _keep_at_hand(self, history: History) -> None:
+        for id_ in history.own_memories:
+            self._at_hand[id_] = history.memories[id_]
+            self._at_hand.move_to_end(id_)
+        while len(self._at_hand) > _MEMORIES_AT_HAND:
+            self._at_hand.popitem(last=False)

@@ -41,7 +41,7 @@ class Erasing:
             spans = list(store.spans())
         foreign = [op for op in spans if op.form is Form.FOREIGN]
         history = [op for op in spans if op.form is not Form.FOREIGN]
-        self.eraser = Eraser(Inquiry(history, project.settings), foreign, user, self.memory)
+        self.eraser = Eraser(Inquiry.of(history, project.settings), foreign, user, self.memory)
         if not any(map(self.eraser.concerns, spans)):
             where = project.storage.name
             raise NotFound(

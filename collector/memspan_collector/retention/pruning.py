@@ -35,7 +35,7 @@ class Pruning:
         with self._storage.open() as store:
             spans = list(store.spans())
         self._operations = [op for op in spans if op.form is not Form.FOREIGN]
-        inquiry = Inquiry(self._operations, project.settings)
+        inquiry = Inquiry.of(self._operations, project.settings)
         scenes = inquiry.scenes.values()
         old = {scene for scene in scenes if scene.operations[-1].ended < cutoff}
         surviving = [scene for scene in scenes if scene not in old]

@@ -28,7 +28,7 @@ def select(project: Workspace, session: str | None, *, content: bool) -> Iterato
     if session is not None:
         # A finding may name a memory that nothing links to, such as a likely correction.
         named = {id_ for found in project.check(session=session).findings for id_ in found.memories}
-        chosen = _conversation(Inquiry(operations, project.settings), session, named)
+        chosen = _conversation(Inquiry.of(operations, project.settings), session, named)
         operations = iter(sorted(chosen, key=by_position))
     return operations if content else (op.without_content() for op in operations)
 
