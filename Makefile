@@ -8,7 +8,7 @@ demo: .venv/viz-installed
 
 # Many tests start a Python, and each would otherwise compile memspan again.
 test: .venv/dev-installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 test-providers: .venv/dev-installed
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python tests/providers/run.py $(ARGS)

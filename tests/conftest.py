@@ -1,5 +1,7 @@
 import os
+from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import settings
 
@@ -38,6 +40,14 @@ def pytest_sessionfinish(session):
 @pytest.fixture(scope="session", autouse=True)
 def _providers_write_to_a_temporary_folder(tmp_path_factory):
     os.environ["MEM0_DIR"] = str(tmp_path_factory.mktemp("mem0"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _clients_load_one_certificate(tmp_path_factory):
+    """Each model client reads a whole bundle when it is made, and no test reaches a public host."""
+    first = "".join(Path(certifi.where()).read_text("utf-8").partition("END CERTIFICATE-----")[:2])
+    (bundle := tmp_path_factory.mktemp("tls") / "one.pem").write_text(f"{first}\n", "utf-8")
+    os.environ["SSL_CERT_FILE"] = str(bundle)
 
 
 @pytest.fixture(autouse=True)

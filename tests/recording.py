@@ -1,5 +1,6 @@
 """Reads a test's data folder back the way a user would: through the command line."""
 
+import functools
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import typer.testing
 from typer.testing import CliRunner
 
 from memspan_collector.cli.app import app
@@ -15,6 +17,9 @@ from memspan_collector.workspace import Workspace
 
 MEMSPAN = str(Path(sys.executable).with_name("memspan"))
 ROOT = Path(__file__).parent.parent
+
+# The runner would build every command again for each call.
+typer.testing._get_command = functools.cache(typer.main.get_command)
 
 
 class Recording:

@@ -1,5 +1,6 @@
 """Finds rules that are not built in."""
 
+import functools
 import inspect
 import os
 from collections.abc import Iterable, Sequence
@@ -12,9 +13,15 @@ from memspan_collector.errors import MemspanError
 GROUP = "memspan.rules"
 
 
+@functools.cache
+def _installed() -> tuple[EntryPoint, ...]:
+    """Looked for once, because that reads a file of every installed package."""
+    return tuple(entry_points(group=GROUP))
+
+
 def all_rules(own: Iterable[Rule]) -> list[Rule]:
     """The built-in ones, those that installed packages register, and `own`. A later id wins."""
-    installed = [load_rule(point.value) for point in entry_points(group=GROUP)]
+    installed = [load_rule(point.value) for point in _installed()]
     return list({rule.id: rule for rule in (*RULES, *installed, *own)}.values())
 
 
@@ -22,9 +29,7 @@ def version(own: Sequence[Rule]) -> str:
     """Findings are kept for as long as this stays the same. `own` may be anything, each time."""
     if own:
         return os.urandom(8).hex()
-    return repr(
-        [(p.value, p.dist and p.dist.version, _changed_at(p)) for p in entry_points(group=GROUP)]
-    )
+    return repr([(p.value, p.dist and p.dist.version, _changed_at(p)) for p in _installed()])
 
 
 def _changed_at(point: EntryPoint) -> float | None:

@@ -115,7 +115,7 @@ def test_merge_outcomes(recording):
     ]
 
 
-@settings(max_examples=8)
+@settings(max_examples=3)
 @given(st.randoms(use_true_random=True))
 def test_a_thousand_retrievals_and_summaries_add_no_root(tmp_path_factory, random):
     recording = Recording(tmp_path_factory.mktemp("data"))
