@@ -64,7 +64,9 @@ def test_the_collector_goes_down_and_comes_back(folder, agent, protocol):
 
 def start(agent, url, source):
     header = f"import memspan, os, sys, time\nmemspan.init(endpoint={url!r})\n"
-    command = [sys.executable, "-c", header + textwrap.dedent(source)]
+    # From Python 3.12 on, a fork warns of any other thread, and so of the one that sends.
+    quiet = "-Wignore:This process:DeprecationWarning"
+    command = [sys.executable, quiet, "-c", header + textwrap.dedent(source)]
     pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(command, env=agent.environment, text=True, **pipes)
 
