@@ -34,6 +34,7 @@ def test_few_and_many_accents_fold_alike(text):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_an_index_finds_what_a_scan_would(seed):
+    pytest.importorskip("ahocorasick")
     chance = random.Random(seed)
     vocabulary = ["a", "tea", "green", "café", "花", "𠀀"]
     text = " ".join(chance.choices(vocabulary, k=2000)) + " on and on" * 150

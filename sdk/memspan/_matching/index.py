@@ -41,8 +41,10 @@ class Index:
         heads: dict[str, list[int]] = {t[:HEAD]: [] for t in self._expected if len(t) >= HEAD}
         if len(heads) < _MIN_HEADS:
             return
-        import ahocorasick  # most programs' prompts never need it
-
+        try:
+            import ahocorasick  # most programs' prompts never need it
+        except ImportError:  # it has no wheels for Python 3.15, where scans have to do
+            return
         automaton = ahocorasick.Automaton()
         for head, starts in heads.items():
             automaton.add_word(head, starts)
