@@ -185,7 +185,6 @@ def _pages(folder: str, workload: Workload) -> dict[str, float]:
                 raise RuntimeError(f"The page {name} failed: {app.exception[0].message}")
         seconds[name] = statistics.median(times)
     del os.environ[DIR_VARIABLE]
-    print(seconds, file=sys.stderr)
     return seconds
 
 

@@ -48,6 +48,10 @@ class Archive:
         """The memories that have had a label, each with when its text was then written."""
         return ()
 
+    def spotless(self, ids: Collection[str]) -> Collection[str]:
+        """Those of them of which `marks.is_spotless` holds."""
+        return ()
+
     def shares_a_label(self, id_: str) -> bool:
         return False
 

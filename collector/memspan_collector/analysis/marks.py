@@ -46,6 +46,17 @@ class Mark:
         return self.since <= at and (self.until is None or at < self.until)
 
 
+def is_spotless(memory: Memory, history: History) -> bool:
+    """Whether it surely has no mark to hand down, of its own or inherited. Most have none."""
+    return (
+        len(memory.events) <= 1
+        and not history.has_edges_into(memory.id)
+        and not any(
+            s.key or is_retired(s.status) or s.origin in OUTSIDE_ORIGINS for s in memory.states
+        )
+    )
+
+
 class Troubles:
     def __init__(self, history: History, ancestry: Ancestry, corrections: Corrections) -> None:
         self._history = history

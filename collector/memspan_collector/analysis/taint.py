@@ -74,12 +74,19 @@ class Taint:
             if member in entered:
                 done.setdefault(stack.pop(), entered[member])
                 continue
-            edges = entered[member] = self._history.edges_into(member, DERIVATIONS)
+            edges = entered[member] = self._telling_edges(member)
             parents = [e.source for e in edges if e.source not in self._inherited]
             self._history.fetch(parents)
             has_cycle |= any(parent in entered and parent not in done for parent in parents)
             stack += [parent for parent in parents if parent not in entered]
         return done, has_cycle
+
+    def _telling_edges(self, id_: str) -> list[Edge]:
+        """A summary's many sources are not rebuilt only to find nothing wrong with them."""
+        edges = self._history.edges_into(id_, DERIVATIONS)
+        unread = [edge.source for edge in edges if edge.source not in self._history.memories]
+        spotless = self._history.archive.spotless(unread)
+        return [edge for edge in edges if edge.source not in spotless]
 
     def _passed(self, edge: Edge) -> Iterator[Mark]:
         marks = [*self._troubles.of(edge.source), *self._inherited[edge.source]]

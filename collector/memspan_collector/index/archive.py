@@ -22,6 +22,8 @@ class IndexArchive(Archive):
     def __init__(self, database: Database, fetch: Fetch) -> None:
         self._database = database
         self._fetch = fetch
+        self.shelves_glanced_at: set[int] = set()
+        """Of memories that were asked about without being rebuilt."""
         self._gaps: dict[str, Gap] | None = None
 
     def operations(self, scenes: Collection[str]) -> list[Operation]:
@@ -48,6 +50,12 @@ class IndexArchive(Archive):
     def labelled(self, label: str) -> Sequence[tuple[int, str]]:
         query = "SELECT written_at, id FROM labels JOIN memories ON n = memory WHERE label = ?"
         return self._database.rows(query, hashed(label))
+
+    def spotless(self, ids: Collection[str]) -> Collection[str]:
+        query = "SELECT id, shelf FROM memories JOIN tallies ON memory = n WHERE spotless AND id IN"
+        shelves: dict[str, int] = dict(self._database.among(f"{query} (...)", ids))
+        self.shelves_glanced_at.update(shelves.values())
+        return shelves.keys()
 
     def shares_a_label(self, id_: str) -> bool:
         query = (

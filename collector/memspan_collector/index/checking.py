@@ -17,7 +17,7 @@ from memspan_collector.analysis.rules.rule import Rule, Severity
 from memspan_collector.analysis.scene import Scene, scenes_of
 from memspan_collector.analysis.selection import Selection
 from memspan_collector.bulk import gc_paused
-from memspan_collector.index.archive import Fetch
+from memspan_collector.index.archive import Fetch, IndexArchive
 from memspan_collector.index.database import Database, Row, hashed
 from memspan_collector.index.scenes import where
 from memspan_collector.index.updating import SCENES_PER_BATCH
@@ -150,8 +150,10 @@ def _packed(found: Finding) -> bytes:
 
 def _reads(inquiry: Inquiry, audience: int) -> list[Row]:
     history = inquiry.history
-    shelves = {labels.shelf(memory) for memory in history.memories.values()}
+    assert isinstance(history.archive, IndexArchive)
+    shelves = {hashed(labels.shelf(memory)) for memory in history.memories.values()}
+    shelves |= history.archive.shelves_glanced_at
     return [
-        *((hashed(shelf), audience, 0, FOREVER, False) for shelf in shelves),
+        *((shelf, audience, 0, FOREVER, False) for shelf in shelves),
         *((hashed(name), audience, *rest) for name, *rest in history.reads.take()),
     ]

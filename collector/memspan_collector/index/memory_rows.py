@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import orjson
 
-from memspan_collector.analysis import counts, labels, search
+from memspan_collector.analysis import counts, labels, marks, search
 from memspan_collector.analysis.archive import Past
 from memspan_collector.analysis.history import History
 from memspan_collector.analysis.memory import Change, Memory
@@ -22,10 +22,10 @@ from memspan_collector.model import Operation, Relation
 
 _ANY = frozenset(Relation)
 _DESCRIBE = """
-    INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0)
+    INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0)
     ON CONFLICT (memory) DO UPDATE
-    SET (shelf, audience, for_everyone, stored, status, expires_at, named, changed, shape)
-        = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+    SET (shelf, audience, for_everyone, stored, spotless, status, expires_at, named, changed, shape)
+        = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
 """
 _KNOWN = """
     SELECT id, n, outlook, shelf, shape, named FROM memories JOIN tallies ON memory = n
@@ -147,6 +147,7 @@ class MemoryRows:
             hashed(audience_of(state.owner or next(iter(memory.writers), None), None)),
             state.is_for_everyone,
             any(event.change is not Change.FAILED for event in events),
+            marks.is_spotless(memory, self._history),
             None if state.status is None else str(state.status),
             state.expires_at,
             memory.operations[0].ended,

@@ -82,6 +82,7 @@ CREATE TABLE tallies (
     audience INTEGER NOT NULL,  -- its owner, or else its first writer, taken as a user
     for_everyone INTEGER NOT NULL,
     stored INTEGER NOT NULL,  -- not a mere name in a link, nor a write that only ever failed
+    spotless INTEGER NOT NULL,
     status TEXT,
     expires_at INTEGER,
     named INTEGER NOT NULL,
