@@ -231,14 +231,6 @@ class TurnSummary:
 
 
 @dataclass(frozen=True, slots=True)
-class Conversation:
-    """A session; turns that name none are grouped under None."""
-
-    session: str | None
-    turns: int
-
-
-@dataclass(frozen=True, slots=True)
 class Rejection:
     """Input that could not be read: a line of a file, or a span of a request, counted from 1."""
 

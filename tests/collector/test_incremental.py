@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from memspan.conventions import Kind, Presence, Role
+import memspan
 from memspan_collector.analysis import findings
 from memspan_collector.analysis.archive import Archive, Gap
 from memspan_collector.analysis.history import History
@@ -16,110 +16,10 @@ from memspan_collector.analysis.selection import Selection
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.analysis.tallies import Order, Shelf
 from memspan_collector.index import updating
-from memspan_collector.model import Mention, Operation, Relation
 from memspan_collector.workspace import Workspace
+from scenario import OAKLAND, SF, TEA, WEB, note, recalled, told, turn
+from tangle import Tangle
 from workload import Workload
-
-SECOND = 10**9
-TEXTS = [
-    *("Lives in Lima", "Lives in Quito", "Moved to Oslo", "Likes green tea", "likes green tea."),
-    *("Might own a red bicycle", "Owns a red bicycle", "Does not like green tea", "ok thanks"),
-]
-
-
-class Tangle:
-    """Every verb at random on a few memories, so that each bears on many others."""
-
-    def __init__(self, seed):
-        self.chance = random.Random(seed)
-        self.now = 1_700_000_000 * SECOND
-        self.operations = []
-        self.sequences = {"a": 0, "b": 0}
-        self.texts = {}
-        while len(self.operations) < 130:
-            self.turn() if self.maybe(0.6) else self.change({})
-
-    def maybe(self, share):
-        return self.chance.random() < share
-
-    def one(self, *choices):
-        return self.chance.choice(choices)
-
-    def some(self, most):
-        return self.chance.sample(range(12), self.chance.randint(1, most))
-
-    def mention(self, n, role, rewrite=0.05):
-        if n not in self.texts or self.maybe(rewrite):
-            self.texts[n] = self.one(*TEXTS)
-        text, owner = self.texts[n], ("ann", "ann", "bob", "team", None, "chat-1")[n % 6]
-        return Mention(
-            f"m{n}",
-            role,
-            content=text if self.maybe(0.9) else None,
-            fingerprint=text,
-            owner=owner if self.maybe(0.85) else None,
-            scope="session" if owner == "chat-1" else None,
-            key="home" if n in (0, 1, 6) else None,
-            origin=("user", "external", None, "model", "tool")[n % 5] if self.maybe(0.8) else None,
-            status=self.one("supported", "deprecated") if self.maybe(0.04) else None,
-        )
-
-    def named(self, role, most=1):
-        return [Mention(f"m{n}", role) for n in self.some(most)]
-
-    def add(self, kind, common, mentions=(), **fields):
-        self.now += self.one(1, 1, 1, 40) * SECOND
-        process = self.one("a", "b")
-        self.sequences[process] += 1
-        ids = (f"{self.chance.getrandbits(128):032x}", f"{self.chance.getrandbits(64):016x}")
-        op = Operation(*ids, kind, self.now - 1, self.now, process, self.sequences[process])
-        self.operations.append(op := replace(op, mentions=list(mentions), **common, **fields))
-        return op
-
-    def turn(self):
-        first = len(self.operations)
-        user = self.one("ann", "ann", "bob", None, "team" if first > 90 else "bob")
-        common = {"turn": f"turn-{first}", "user": user, "session": self.one("chat-1", "chat-2")}
-        is_inferred = self.maybe(0.2)
-        found = [] if self.maybe(0.2) else self.some(4)
-        hits = [self.mention(n, Role.HIT) for n in found]
-        asked = {"owner": self.one(user, "someone"), "query": "Where do I live?"}
-        search = self.add(Kind.RETRIEVE, {} if is_inferred else common, hits, **asked)
-        checks = [
-            Mention(hit.id, Role.CHECKED, fingerprint=hit.fingerprint, presence=Presence.WHOLE)
-            for hit in hits
-            if self.maybe(0.8)
-        ]
-        self.add(Kind.PROMPT, common, checks)
-        for _ in range(self.one(0, 1, 2)):
-            self.change(common)
-        spans = len(self.operations) - first
-        claims = [search.span] if is_inferred else None
-        self.add(Kind.TURN, common, input="Hello?", turn_spans=spans, claims=claims)
-        if self.maybe(0.1):
-            self.add(Kind.FEEDBACK, common, feedback_ok=False)
-
-    def change(self, common):
-        kind = self.one(*[Kind.STORE] * 4, *[Kind.SUMMARIZE] * 2, *CHANGES)
-        written = [self.mention(self.some(1)[0], Role.WRITTEN, rewrite=0.5)]
-        subject = self.named(Role.SUBJECT)
-        mentions, fields = {
-            Kind.STORE: (written, {"pending": self.maybe(0.15), "input": self.one(None, "tea")}),
-            Kind.UPDATE: (written, {}),
-            Kind.SUMMARIZE: (written + self.named(Role.SOURCE, 3), {}),
-            Kind.SUPERSEDE: (subject + written, {}),
-            Kind.FORGET: (self.named(Role.SUBJECT, 2), {}),
-            Kind.LINK: (subject + self.named(Role.TARGET), {"relation": self.one(*LINKS)}),
-            Kind.TRANSITION: (
-                subject + self.named(Role.EVIDENCE, 2),
-                {"status": self.one("canonical", "quarantined", "provisional")},
-            ),
-        }[kind]
-        self.add(kind, common, mentions, error="Timeout" if self.maybe(0.1) else None, **fields)
-
-
-CHANGES = (Kind.UPDATE, Kind.SUPERSEDE, Kind.FORGET, Kind.LINK, Kind.TRANSITION)
-LINKS = (Relation.SUPPORTS, Relation.CONTRADICTS, Relation.DUPLICATES)
 
 
 def deliveries(operations, chance):
@@ -221,3 +121,112 @@ def test_a_realistic_workload_out_of_order(tmp_path, monkeypatch):
         project.check()
     assert len(assert_findings_are_fresh(project, Policy.BALANCED)) >= 5
     assert_totals_are_fresh(project, tmp_path / "fresh", monkeypatch)
+
+
+PROFILE = note("profile", "Lives in San Francisco and likes tea")
+
+
+def the_rest_of_a_compaction():
+    told(SF, TEA)
+    memspan.summarize(PROFILE, ["sf", "tea"])
+    memspan.forget(["sf"])
+    recalled(PROFILE)
+    memspan.forget(["tea"])
+
+
+def a_summary_after_the_deletion():
+    told(SF, TEA)
+    memspan.forget(["sf"], reason="compacted")
+    recalled(SF)
+    memspan.summarize(PROFILE, ["sf", "tea"])
+
+
+def a_hit_that_a_write_makes_stale():
+    told(SF)
+    memspan.update(note("sf", "Lives in Lima"))
+    recalled(SF)
+
+
+def a_source_on_another_shelf():
+    memspan.store(note("rule", "Refunds take a week", owner="team"))
+    memspan.summarize(PROFILE, ["rule"])
+    memspan.transition("rule", "quarantined")
+    recalled(PROFILE)
+
+
+def a_link_that_reconciles_two_memories():
+    told(SF)
+    told(OAKLAND)
+    recalled(SF)
+    memspan.link("oak", "supports", "sf")
+
+
+def a_witness_that_is_found_out():
+    told(WEB, TEA)
+    memspan.summarize(PROFILE, ["web"])
+    memspan.link("tea", "supports", "profile")
+    recalled(PROFILE)
+    memspan.transition("tea", "quarantined")
+
+
+def a_copy_that_is_cleared_up():
+    told(TEA)
+    told(note("again", TEA.content))
+    memspan.forget(["tea"])
+
+
+def a_retry_by_another_id():
+    with turn() as failing:
+        failing.store(TEA, error="Timeout")
+    told(note("again", TEA.content))
+
+
+def an_owner_who_turns_out_to_be_a_user():
+    recalled(note("theirs", "Keeps bees", owner="u2"))
+    told(user="u2")
+
+
+def a_repeat_that_replaces_its_original():
+    told(TEA)
+    with turn() as repeating:
+        repeating.retrieve("q", [TEA])
+        repeating.load([TEA])
+        repeating.store(note("again", "Prefers green tea each morning"))
+    memspan.supersede("tea", by="again")
+
+
+def an_owner_that_shows_later():
+    told(SF)
+    with turn() as moved:
+        moved.store(note("oak", "Lives in Oakland", owner=None))
+    recalled(SF)
+    recalled(OAKLAND)
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        *(the_rest_of_a_compaction, a_summary_after_the_deletion, a_hit_that_a_write_makes_stale),
+        *(a_source_on_another_shelf, a_link_that_reconciles_two_memories),
+        *(a_witness_that_is_found_out, a_copy_that_is_cleared_up, a_retry_by_another_id),
+        *(an_owner_who_turns_out_to_be_a_user, a_repeat_that_replaces_its_original),
+        an_owner_that_shows_later,
+    ],
+)
+def test_a_later_or_late_span_changes_an_earlier_verdict(story, recording, tmp_path):
+    """A tangle reopens most of its scenes at every step, which would hide a missed one."""
+    story()
+    with recording.project().storage.open() as store:
+        # With no numbers there is no gap, whose closing would reopen scenes as well.
+        operations = [replace(op, process="", sequence=0) for op in store.spans()]
+    changes = []
+    for late in (op for op in operations if op.mentions or op is operations[-1]):
+        project = Workspace(tmp_path / late.span)
+        held = [op for op in operations if op.scene == late.scene]
+        add(project, [op for op in operations if op not in held])
+        before = project.check(Policy.BALANCED).findings
+        add(project, held)
+        assert_findings_are_fresh(project, Policy.BALANCED)
+        others = [f for f in project.check().findings if (f.turn and f.turn.id) != late.turn]
+        changes.append(others != [f for f in before if (f.turn and f.turn.id) != late.turn])
+    assert any(changes)

@@ -123,7 +123,7 @@ class Database:
         with self.writing():
             if self._follows(edition):
                 return
-            # A virtual table comes before its own helpers, and takes them with it.
+            # A virtual table comes before its shadow tables, and takes them with it.
             names = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rootpage > 0"
             tables = [name for name in self.column(names) if not name.startswith("sqlite_")]
             for table in tables:
