@@ -60,8 +60,13 @@ def show() -> None:
         put(note(str(error), tone="bad"))
         return
     # Each page has a place of its own in the tree, so that none inherits another's leftovers.
-    slots = {page: st.empty() for page in (*_PAGES, *_SUBPAGES.values())}
-    with slots[_SUBPAGES.get(draw, name)].container(key="page"):
+    # The one in use is never emptied: if the browser saw that, it would drop half-typed text.
+    shown = _SUBPAGES.get(draw, name)
+    slots = {
+        page: st.container(key="page") if page == shown else st.empty()
+        for page in (*_PAGES, *_SUBPAGES.values())
+    }
+    with slots[shown]:
         upload.outcome()
         _draw(draw if survey.health.spans or name == "health" else welcome.show, visit)
     live.follow(project, survey.revision, time.monotonic() - began)
