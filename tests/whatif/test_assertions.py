@@ -147,3 +147,9 @@ def test_the_plug_in_imports_nothing_until_its_fixture_is_used(folder, tmp_path)
     assert "Unknown: unknown: Expected “Oakland” not to be loaded" in done.stdout
     assert "_recording.py" not in done.stdout
     assert not folder.path.exists()
+
+
+def test_a_memory_left_out_does_not_excuse_its_words_in_the_prompt(memspan_recording):
+    asked(note("sf", "Lives in San Francisco with an old dog"), prompt="City: San Francisco")
+    assert outcome(memspan_recording.last.assert_not_loaded, "San Francisco") == "unknown"
+    assert outcome(memspan_recording.last.assert_not_loaded, "old dog") == "passed"

@@ -79,7 +79,7 @@ def _not_loaded(expectation: Expectation, replay: Replay) -> _Answer:
     if loaded := next((fact for fact in facts if fact.use.loaded), None):
         name = "it" if loaded.content == expectation.text else loaded.name
         return False, f"{name} was: {phrases.how_known(loaded.use)}."
-    doubt = _unsure(facts) or _doubt_about_loads(expectation, replay)
+    doubt = _unsure(facts) or _doubt_about_loads(expectation, replay) or _stray(expectation, replay)
     return (None, doubt) if doubt else _MET
 
 
@@ -149,14 +149,28 @@ def _doubt_about_loads(expectation: Expectation, replay: Replay) -> str | None:
         return doubt
     if expectation.text is None or _matching(expectation, replay):
         return None
-    if any(holds(fact.content, expectation.text) for fact in replay.loaded):
-        return None  # a memory with another key explains the words
+    if _another_explains(expectation.text, replay):
+        return None
+    if stray := _stray(expectation, replay):
+        return stray
     prompts = replay.of_kind(Kind.PROMPT)
-    if any(wording.holds(text, expectation.text) for text in _beside_the_dialogue(replay)):
-        return "those words are in the prompt, from something that was not recorded."
     if not replay.of_kind(Kind.LOAD) and any(op.gaps or op.trimmed for op in prompts):
         return "part of the prompt is not on record."
     return None
+
+
+def _stray(expectation: Expectation, replay: Replay) -> str | None:
+    """The app may have reworded a memory, or have the same fact from somewhere else."""
+    if expectation.text is None or _another_explains(expectation.text, replay):
+        return None
+    if any(wording.holds(text, expectation.text) for text in _beside_the_dialogue(replay)):
+        return "those words are in the prompt, from something that was not recorded."
+    return None
+
+
+def _another_explains(text: str, replay: Replay) -> bool:
+    """A loaded memory with another key holds the words."""
+    return any(holds(fact.content, text) for fact in replay.loaded)
 
 
 def _beside_the_dialogue(replay: Replay) -> list[str]:
