@@ -9,6 +9,7 @@ import pytest
 import streamlit as st
 from streamlit.testing.v1 import AppTest
 
+import memspan
 from recording import ROOT
 from scenario import OAKLAND, SF, TEA, asked, note, recalled, told
 from viz import large_cases
@@ -111,3 +112,18 @@ def test_text_stays_text_and_a_wide_turn_is_folded():
     page = trying(asked(hostile), {"action": "edit", "memory": "h", "value": "<img src=y>"})
     assert ("<img" in page.markup, "&lt;img src=y&gt;" in page.markup) == (False, True)
     assert "more memories not shown" in trying(large_cases.many_hits(200)).text
+
+
+def test_what_was_erased_while_the_page_was_open_is_not_sent_to_the_model(
+    recording, model, monkeypatch
+):
+    monkeypatch.setenv("MEMSPAN_MODEL_BASE_URL", model.url)
+    monkeypatch.setenv("MEMSPAN_MODEL", "m")
+    model.reply = lambda request: "Tea."
+    page = trying(asked(SF, TEA, answer="Somewhere."))
+    memspan.shutdown()
+    assert "Erased." in recording.text("erase", "--memory", "sf", "--yes")
+    page.app.run()
+    page.click("Re-run (1 model call)")
+    assert "green tea" in str(model.requests)
+    assert "Francisco" not in str(model.requests)

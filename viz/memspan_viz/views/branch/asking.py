@@ -42,12 +42,14 @@ def show(branch: Branch, visit: Visit) -> None:
     put(heading("Ask a model", about))
     choice, original = _form(), branch.original
     branches = [branch] if branch.edits else []
+    # With the texts, since a turn may go on, or be erased, while its page is open.
+    asked = (original.turn.id, original.turn.output, branch.prompt_before, choice)
     rerun = _kept(
         "rerun",
-        (original.turn.id, branch.edits, choice),
+        (asked, branch.edits, branch.prompt),
         lambda: Trial(original, branches, choice.repeats),
     )
-    blame = _kept("blame", (original.turn.id, choice), lambda: Blame(original, choice.repeats))
+    blame = _kept("blame", asked, lambda: Blame(original, choice.repeats))
     rerun.expect = blame.trial.expect = expected()
     with st.container(horizontal=True):
         clicked = [_button("Re-run", rerun, choice, is_main=True)]
