@@ -73,13 +73,15 @@ def remarks(fact: Fact) -> list[str]:
 
 
 def tally(replay: Replay) -> str:
-    answers = [fact.use.loaded for fact in replay.facts]
-    retrieved = sum(bool(fact.use.retrieved) for fact in replay.facts)
-    parts = [f"{retrieved:,} retrieved"]
-    if not answers or any(answer is not None for answer in answers):
-        parts.append(f"{answers.count(True):,} loaded")
-    if None in answers:
-        parts.append(f"{answers.count(None):,} not known to be loaded or not")
+    parts = []
+    for verb, answers in (
+        ("retrieved", [fact.use.retrieved for fact in replay.facts]),
+        ("loaded", [fact.use.loaded for fact in replay.facts]),
+    ):
+        if not answers or any(answer is not None for answer in answers):
+            parts.append(f"{answers.count(True):,} {verb}")
+        if None in answers:
+            parts.append(f"{answers.count(None):,} not known to be {verb} or not")
     return ", ".join(parts)
 
 

@@ -94,3 +94,15 @@ def test_every_status_has_its_own_shape():
 
 def test_a_word_that_fits_a_line_is_not_split():
     assert canvas.wrap("I'm vegetarian, in case", 76, 5) == ["I'm", "vegetarian,", "in case"]
+
+
+def test_a_search_that_may_be_lost_is_not_counted_either_way(recording):
+    turn = scenario.recalled(TEA)
+    (file,) = recording.spool_files()
+    lines = file.read_bytes().splitlines(keepends=True)
+    file.write_bytes(b"".join(line for line in lines if b'"retrieve"' not in line))
+    (fact,) = survey_of(recording).replay(turn.id, Policy.BALANCED).facts
+    assert fact.use.retrieved is None
+    labels = {re.sub("<.*?>", "", a.text) for a in flow.draw([fact], []).layout.annotations}
+    assert "Retrieved: 1 not known" in labels
+    assert "\n1 not known to be retrieved or not, 1 loaded" in recording.text("show", turn.id)

@@ -50,8 +50,7 @@ def draw(facts: Sequence[Fact], at_fault: Collection[str]) -> go.Figure:
         traces.append(_ribbon(ribbon, heights))
         labels.append(canvas.label(0, heights[0], ribbon.label, xanchor="right", xshift=-8))
     shapes.append(_bar(0, starts, GREY))
-    found = sum(fact.use.retrieved is not False for fact in facts)
-    labels.append(_title(0, starts, f"Retrieved: {found:,}", "left"))
+    labels.append(_title(0, starts, _retrieved(facts), "left"))
     for choice, heights in choices.items():
         size = sum(r.size for r in ribbons if r.choice == choice)
         if choice in ("selected", "dropped"):
@@ -75,6 +74,14 @@ def draw(facts: Sequence[Fact], at_fault: Collection[str]) -> go.Figure:
         yaxis={**canvas.HIDDEN_AXIS, "range": [height, 0]},
     )
     return go.Figure(traces, layout)
+
+
+def _retrieved(facts: Sequence[Fact]) -> str:
+    answers = [fact.use.retrieved for fact in facts]
+    found, unknown = answers.count(True), answers.count(None)
+    counts = [f"{found:,}"] if found or not unknown else []
+    counts += [f"{unknown:,} not known"] if unknown else []
+    return f"Retrieved: {', '.join(counts)}"
 
 
 def _ribbons(facts: Sequence[Fact], at_fault: Collection[str]) -> list[_Ribbon]:
