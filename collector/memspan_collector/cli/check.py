@@ -1,8 +1,6 @@
 import os
-import re
 import sys
 from collections import Counter
-from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -10,7 +8,6 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from memspan.times import parse_iso
 from memspan_collector import phrases, plugins, prose
 from memspan_collector.analysis.findings import Finding, Report
 from memspan_collector.analysis.rules.rule import Severity
@@ -21,8 +18,6 @@ from memspan_collector.model import TurnSummary
 from memspan_collector.whatif.trial import KEY_VARIABLE
 
 _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "bold"}
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_TIME_HELP = "An ISO 8601 date or time, or an age such as 30m, 12h or 7d."
 _EVIDENCE_SHOWN = 6
 
 
@@ -39,8 +34,8 @@ def check(
     ] = "warning",
     session: Annotated[str | None, typer.Option(help="Only this session's turns.")] = None,
     user: Annotated[str | None, typer.Option(help="Only this user's turns.")] = None,
-    since: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
-    until: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
+    since: Annotated[str | None, typer.Option(help=options.TIME_HELP)] = None,
+    until: Annotated[str | None, typer.Option(help=options.TIME_HELP)] = None,
     limit: Annotated[int, typer.Option(min=0, help="Problems to print; 0 for all.")] = 30,
     rule: Annotated[
         list[str] | None, typer.Option(metavar="MODULE:NAME", help="Also run a rule of your own.")
@@ -62,7 +57,7 @@ def check(
         sys.path.append(os.getcwd())
     project = options.location(context, dir, db, config).open(map(plugins.load_rule, rule or ()))
     chosen: dict[str, Any] = {"session": session, "user": user}
-    chosen |= {"since": _time("--since", since), "until": _time("--until", until)}
+    chosen |= {"since": options.moment("--since", since), "until": options.moment("--until", until)}
     if base_url and model:
         judge = Judge(base_url, model, os.environ.get(KEY_VARIABLE))
         if left := project.consult(judge, max_calls=max_calls, **chosen):
@@ -149,14 +144,3 @@ def _summary(report: Report, limit: int) -> list[str]:
     if any(finding.turn for finding in report.findings):
         lines.append("The links work while `memspan ui` is running.")
     return lines
-
-
-def _time(option: str, text: str | None) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        if age := re.fullmatch(r"(\d+)([mhdw])", text.strip()):
-            return datetime.now() - timedelta(**{_UNITS[age[2]]: int(age[1])})
-        return parse_iso(text).astimezone()
-    except (ValueError, OverflowError):
-        raise MemspanError(f"{option} cannot be {text!r}. {_TIME_HELP}") from None

@@ -1,15 +1,22 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import typer
 
+from memspan.times import parse_iso
 from memspan_collector.analysis.rules.rule import Rule
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.cli.progress_bar import ProgressBar
+from memspan_collector.errors import MemspanError
 from memspan_collector.workspace import Workspace
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+TIME_HELP = "An ISO 8601 date or time, or an age such as 30m, 12h or 7d."
 
 Dir = Annotated[
     Path | None,
@@ -55,3 +62,14 @@ def location(
 ) -> Location:
     """These options work on either side of the command's name."""
     return Location(dir or context.obj.dir, db or context.obj.db, config or context.obj.config)
+
+
+def moment(option: str, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if age := re.fullmatch(r"(\d+)([mhdw])", text.strip()):
+            return datetime.now() - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return parse_iso(text).astimezone()
+    except (ValueError, OverflowError):
+        raise MemspanError(f"{option} cannot be {text!r}. {TIME_HELP}") from None

@@ -4,7 +4,6 @@ import typer
 
 from memspan_collector import prose
 from memspan_collector.cli import consent, options, terminal
-from memspan_collector.cli.check import _time
 from memspan_collector.retention.pruning import Pruning
 
 
@@ -22,7 +21,7 @@ def prune(
 ) -> None:
     """Remove old turns, but keep the history of the memories that still matter."""
     project = options.location(context, dir, db, config).open()
-    cutoff = _time("--before", before)
+    cutoff = options.moment("--before", before)
     assert cutoff is not None
     plan = Pruning(project, cutoff)
     when = f"{cutoff:%Y-%m-%d %H:%M:%S}"
