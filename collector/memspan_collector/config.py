@@ -2,7 +2,6 @@
 
 import codecs
 import dataclasses
-import difflib
 import math
 import os
 import sys
@@ -11,6 +10,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+from memspan_collector import prose
 from memspan_collector.analysis.settings import Policy, Settings, Suppression, Thresholds
 from memspan_collector.analysis.status import Standing
 from memspan_collector.errors import MemspanError, cannot
@@ -43,7 +43,7 @@ def load(path: Path | None, near: Iterable[Path], rule_ids: Collection[str]) -> 
                 raise _Invalid("it has no [tool.memspan] table")
         except OSError as error:
             raise cannot(f"read {file}", error) from error
-        except (_Invalid, tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+        except (_Invalid, ValueError, RecursionError) as error:
             raise MemspanError(f"{file}: {error}") from error
     return Settings()
 
@@ -61,7 +61,7 @@ def _table_in(file: Path) -> Any:
     is_pyproject = file.name == "pyproject.toml"
     if is_pyproject and "memspan" not in text:  # someone else's mistakes are not ours to report
         return None
-    document = tomllib.loads("\n".join(text.splitlines()))
+    document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     if is_pyproject or document.keys() == {"tool"}:
         return _typed(document.get("tool", {}), dict, "tool").get("memspan")
     return document
@@ -114,19 +114,13 @@ def _suppression(table: Any, rule_ids: Collection[str]) -> Suppression:
 def _known_keys(table: Any, keys: Collection[str], prefix: str) -> None:
     for key in _typed(table, dict, prefix.rstrip(".") or "tool.memspan"):
         if key not in keys:
-            raise _Invalid(f"unknown key {prefix}{key}. {_hint(key, keys)}")
+            raise _Invalid(f"unknown key {prefix}{key}. {prose.hint(key, keys)}")
 
 
 def _one_of(value: Any, choices: Collection[str], key: str) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise _Invalid(f"{key} cannot be {value!r}. {_hint(str(value), choices)}")
+        raise _Invalid(f"{key} cannot be {value!r}. {prose.hint(str(value), choices)}")
     return value
-
-
-def _hint(given: str, choices: Collection[str]) -> str:
-    names = list(map(str, choices))
-    close = difflib.get_close_matches(given.lower(), names, n=1)
-    return f"Did you mean {close[0]}?" if close else f"The choices are {', '.join(names)}."
 
 
 def _typed(value: Any, kind: type, key: str) -> Any:

@@ -6,7 +6,7 @@ import pytest
 
 import memspan
 from manual import blocks
-from memspan_collector import MemspanError, Project
+from memspan_collector import MemspanError, Project, config
 from scenario import OAKLAND, SF, TEA, WEB, note, recalled, told
 
 
@@ -154,3 +154,12 @@ def test_a_project_sees_new_spans(recording):
     assert project.check().findings == []
     recalled(replace(SF, status="deprecated"))
     assert len(project.check().findings) == 1
+
+
+def test_settings_may_hold_any_character_and_an_endless_number_is_refused(tmp_path):
+    path = tmp_path / "other.toml"
+    path.write_text("# pasted\u2028text\rpolicy = 'strict'\r\n", "utf-8")
+    assert config.load(path, [], []).policy == "strict"
+    path.write_text("[thresholds]\nstable_hours = " + "9" * 5000)
+    with pytest.raises(MemspanError, match=r"other\.toml"):
+        config.load(path, [], [])

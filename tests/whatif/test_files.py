@@ -1,6 +1,7 @@
 """Portable test files, and `memspan test`."""
 
 import json
+import os
 from xml.etree import ElementTree
 
 import pytest
@@ -163,3 +164,31 @@ def test_a_file_from_windows_reads_the_same(write, encoding):
 def test_a_bad_file_is_refused_with_its_cause(write, changes, cause):
     with pytest.raises(MemspanError, match=f"city.memspan.json: .*{cause}"):
         casefile.read(write(**changes))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a named pipe and a symbolic link")
+def test_a_report_goes_through_a_pipe_or_a_link_and_replaces_neither(folder, write, tmp_path):
+    pipe, link = tmp_path / "pipe", tmp_path / "link.xml"
+    os.mkfifo(pipe)
+    link.symlink_to("real.xml")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for path in (pipe, link):
+            folder.invoke(
+                "test", str(write()), "--junit", str(path), "--agent", f"{STANDINS}:fixed"
+            )
+        assert (pipe.is_fifo(), link.is_symlink()) == (True, True)
+        assert b"<testsuites>" in reader.read()
+    assert b"<testsuites>" in (tmp_path / "real.xml").read_bytes()
+
+
+def test_an_impossible_path_or_id_is_a_plain_error(recording, tmp_path):
+    turn, too_long = asked(SF).id, str(tmp_path / ("x" * 300))
+    for words, said in [
+        (("branch", turn, "--save-test", too_long), "Cannot write"),
+        (("export", "-o", too_long), "Cannot write"),
+        (("test", too_long, "--agent", f"{STANDINS}:fixed"), "Cannot read"),
+        (("branch", turn, "--drop", "caf\udce9"), "not UTF-8"),
+        (("export", "--session", "caf\udce9"), "No session"),
+    ]:
+        with pytest.raises(MemspanError, match=said):
+            recording.invoke(*words)

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -53,7 +54,7 @@ def branch(
     config: options.Config = None,
 ) -> None:
     """Try a turn with other memories. With no changes, list its repairs and saved branches."""
-    if save_test and save_test.exists():
+    if save_test and os.path.exists(save_test):
         raise MemspanError(f"{save_test} exists already. Remove it, or name another file.")
     asking = models.Asking(base_url, model, call, repeats, temperature, timeout, max_calls, dry_run)
     project = options.location(context, dir, db, config).open()

@@ -1,5 +1,6 @@
 """Runs a test file against the user's agent."""
 
+import os
 import time
 import traceback
 from collections.abc import Callable, Iterable
@@ -42,7 +43,7 @@ class Result:
 def find(paths: Iterable[Path]) -> list[Path]:
     files: list[Path] = []
     for path in paths:
-        found = sorted(path.rglob(f"*{casefile.SUFFIX}")) if path.is_dir() else [path]
+        found = sorted(path.rglob(f"*{casefile.SUFFIX}")) if os.path.isdir(path) else [path]
         if not found:
             raise MemspanError(
                 f"{path} has no files named *{casefile.SUFFIX}. "

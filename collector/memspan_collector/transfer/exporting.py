@@ -1,16 +1,15 @@
 """Chooses what to export, and writes it to a file."""
 
-import contextlib
 import gzip
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from memspan_collector import output
 from memspan_collector.analysis.history import by_position
 from memspan_collector.analysis.inquiry import Inquiry
 from memspan_collector.analysis.selection import Selection
-from memspan_collector.errors import NotFound, cannot
+from memspan_collector.errors import NotFound
 from memspan_collector.index.index import Reader
 from memspan_collector.index.runs import PrunedNumbers
 from memspan_collector.index.updating import SCENES_PER_BATCH
@@ -22,7 +21,8 @@ from memspan_collector.workspace import Workspace
 def select(project: Workspace, session: str | None, *, content: bool) -> Iterator[Operation]:
     """All of history in order, or one conversation with what its replay needs from the rest."""
     reader = project.read()
-    if session is not None and not (session and reader.scenes.length(session)):
+    storable = (session or "").encode("utf-8", "replace").decode()
+    if session is not None and not (storable and reader.scenes.length(storable)):
         raise NotFound(f"No session has the id {session!r}; `memspan turns` shows them.")
     operations = _everything(project, reader)
     if session is not None:
@@ -59,23 +59,9 @@ def _conversation(inquiry: Inquiry, session: str, named: set[str]) -> list[Opera
 
 def write_file(path: Path, lines: Iterable[bytes]) -> None:
     """Private to its user, gzipped if its name ends in .gz, and in place only once it is whole."""
-    is_device = path.exists() and not path.is_file()
-    draft = path if is_device else path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            if path.suffix == ".gz":
-                with gzip.GzipFile("", "wb", fileobj=file) as packed:
-                    packed.writelines(lines)
-            else:
-                file.writelines(lines)
-            if not is_device:
-                file.flush()
-                os.fsync(file.fileno())
-        if not is_device:
-            draft.replace(path)
-    except OSError as error:
-        raise cannot(f"write {path}", error) from error
-    finally:
-        if not is_device:
-            with contextlib.suppress(OSError):
-                draft.unlink()
+    with output.replacing(path, 0o600) as file:
+        if path.suffix == ".gz":
+            with gzip.GzipFile("", "wb", fileobj=file) as packed:
+                packed.writelines(lines)
+        else:
+            file.writelines(lines)

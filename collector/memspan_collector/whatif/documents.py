@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import json
-import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from memspan_collector import prose
+from memspan_collector import output, prose
 from memspan_collector.errors import MemspanError, cannot
 
 _MAX_MIB = 16
@@ -37,7 +35,7 @@ class Fields:
     def allow(self, *names: str) -> None:
         for name in self.values:
             if name not in names:
-                raise MemspanError(f"Unknown field {self._path(name)!r}. {_hint(name, names)}")
+                raise MemspanError(f"Unknown field {self._path(name)!r}. {prose.hint(name, names)}")
 
     def get(self, name: str, kind: Any, *, required: bool = False) -> Any:
         value = self.values.get(name)
@@ -61,7 +59,7 @@ class Fields:
     def choice(self, name: str, choices: Collection[str]) -> str:
         if (value := self.needed_text(name)) not in choices:
             raise MemspanError(
-                f"{self._path(name)} cannot be {_shown(value)}. {_hint(value, choices)}"
+                f"{self._path(name)} cannot be {_shown(value)}. {prose.hint(value, choices)}"
             )
         return value
 
@@ -119,17 +117,13 @@ def encode(format_: str, version: int, fields: dict[str, Any]) -> bytes:
 
 
 def write(path: Path, content: bytes) -> None:
-    """All of it or none, so that a crash cannot spoil the file that was there."""
-    draft = path.parent / f".{os.urandom(6).hex()}.tmp"
+    """Makes its folder too."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content)
-        draft.replace(path)
     except OSError as error:
         raise cannot(f"write {path}", error) from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    with output.replacing(path) as file:
+        file.write(content)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -142,9 +136,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _shown(value: Any) -> str:
     return prose.shorten(json.dumps(value, ensure_ascii=False), 60)
-
-
-def _hint(given: str, choices: Collection[str]) -> str:
-    names = list(map(str, choices))
-    close = difflib.get_close_matches(given[:100].lower(), names, n=1)
-    return f"Did you mean {close[0]}?" if close else f"The choices are {', '.join(names)}."

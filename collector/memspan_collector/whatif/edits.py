@@ -1,5 +1,6 @@
 """The changes that a branch can make."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ from memspan_collector import prose
 from memspan_collector.analysis.settings import Policy
 from memspan_collector.errors import MemspanError
 from memspan_collector.whatif.documents import Fields
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Action(Word):
@@ -29,6 +32,8 @@ class Edit:
     value: str | None = None
 
     def __post_init__(self) -> None:
+        if _SURROGATE.search(f"{self.memory}{self.value}"):
+            raise MemspanError("A change holds something that is not UTF-8 text. Type it again.")
         if self.action is Action.POLICY:
             if self.value not in list(Policy):
                 raise MemspanError(
