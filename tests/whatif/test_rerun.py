@@ -224,6 +224,10 @@ def test_a_function_that_will_not_do_is_named(recording, monkeypatch, reference,
         ("你住在奥克兰。", "奥克兰", True),
         ("वह दिल्ली में रहता है", "दिल्ली", True),
         ("Why?", "!", False),
+        ("Your blood type is O-.", "O+", False),
+        ("Your blood type is O+.", "o+", True),
+        ("Keep x < 5", "x > 5", False),
+        ("An x-ray", "x ray", True),
     ],
 )
 def test_words_are_compared_whole(text, wanted, holds):

@@ -5,8 +5,11 @@ import unicodedata
 
 from memspan_collector.analysis import words
 
-# A number keeps its sign and its inner points, and C++ is not C.
-_WORD = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,:]\d+)*|[^\W\d_]+(?:\+\+|#)?|[^\x00-\x7f\s]")
+# A number keeps its sign and its inner points. C++ is not C, O+ is not O-, and x > 5 is not x < 5.
+_WORD = re.compile(
+    r"(?:(?<!\w)-)?\d+(?:[.,:]\d+)*|\b(?:ab|[a-z])[+-](?![\w+-])|[^\W\d_]+(?:\+\+|#)?"
+    r"|(?<=\w )[<>]=?(?= )|[^\x00-\x7f\s]"
+)
 
 
 def folded(text: str) -> tuple[str, ...]:
