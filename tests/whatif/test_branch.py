@@ -214,3 +214,13 @@ def test_erasing_and_pruning_delete_the_branches_that_they_concern(recording):
     assert names() == {"unrelated u1"}
     recording.text("prune", "--before", datetime.now().isoformat(), "--yes")
     assert names() == set()
+
+
+def test_a_branch_that_names_a_pruned_memory_is_still_listed(recording):
+    told(SF)
+    memspan.forget(["sf"])
+    cutoff = datetime.now().isoformat()
+    asked = recalled(TEA)
+    recording.text("branch", asked.id, "--name", "with the city", "--add", "sf")
+    recording.text("prune", "--before", cutoff, "--yes")
+    assert "with the city" in recording.text("branch", asked.id)

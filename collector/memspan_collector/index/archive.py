@@ -43,8 +43,10 @@ class IndexArchive(Archive):
         }
 
     def targets(self, id_: str) -> Sequence[tuple[Relation, str]]:
-        query = "SELECT relation, id FROM links JOIN memories ON n = target WHERE source = ?"
-        query += " ORDER BY target"
+        query = (
+            "SELECT relation, id FROM links JOIN memories ON n = target"
+            " JOIN tallies ON memory = target WHERE source = ? ORDER BY named, id"
+        )
         return [(Relation(name), to) for name, to in self._database.rows(query, hashed(id_))]
 
     def labelled(self, label: str) -> Sequence[tuple[int, str]]:

@@ -12,6 +12,7 @@ from memspan_collector.analysis.replay import Replay, replay
 from memspan_collector.analysis.rules.rule import Rule
 from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.settings import Policy
+from memspan_collector.errors import NotFound
 from memspan_collector.model import Operation
 from memspan_collector.whatif.layout import Layout
 
@@ -57,8 +58,12 @@ class Original:
         return begun[0] if len(begun) == 1 else self.inquiry.history.memory(self._resolve(given))
 
     def named(self, id_: str) -> str:
-        fact = next((fact for fact in self.scene.facts if fact.id == id_), None)
-        return self.memory(id_).named(self.moment) if fact is None else fact.name
+        if fact := next((fact for fact in self.scene.facts if fact.id == id_), None):
+            return fact.name
+        try:
+            return self.memory(id_).named(self.moment)
+        except NotFound:  # a saved branch may outlive a memory that was pruned
+            return prose.quote(None, id_)
 
     @cached_property
     def layouts(self) -> list[Layout]:
