@@ -219,6 +219,7 @@ def test_the_outbox_sheds_its_oldest_and_counts_them(agent, backend):
     memspan.init(agent.path, endpoint=backend.url, max_outbox_mb=0.1)
     store(500)
     assert size(agent.path / "outbox") < 0.11 * 2**20
+    assert not memspan.flush()  # or a batch that was shed on its way could still arrive
     backend.status = lambda body: 200
     assert any(memspan.flush() for _ in range(2))
     shed = agent.doctor()["export"]["shed"]
