@@ -59,7 +59,7 @@ class Storage:
         """Those that this data folder has of the store: one for each window on it."""
         if isinstance(self._place, Source):
             return sorted(self.folder.glob(f"{_index_stem(self._place)}*.index"))
-        return [self.index] if self.index.exists() else []
+        return [self.index] if self.index.is_file() else []
 
     @contextlib.contextmanager
     def open(self, progress: Progress = unseen) -> Iterator[Store]:

@@ -126,3 +126,8 @@ def test_only_long_work_shows_progress(capsys, monkeypatch):
         bar("Checking", done, 4)
     monkeypatch.undo()
     assert capsys.readouterr() == ("", "memspan: Checking: 50%\n")
+
+
+def test_a_filter_that_is_not_utf_8_matches_nothing(recording, stale_city):
+    report = recording.project().check(session=b"caf\xe9".decode(errors="surrogateescape"))
+    assert (report.turns, report.findings) == (0, [])

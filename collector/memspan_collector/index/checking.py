@@ -41,6 +41,8 @@ def profile_for(database: Database, digest: int, lasting: bool) -> int:
         for table in ("findings", "suspects", "unchecked"):
             database.among(f"DELETE FROM {table} WHERE profile IN (...)", old)
         database.among("DELETE FROM profiles WHERE n IN (...)", old)
+        if old:  # a viewer may be showing one of them
+            database.new_generation()
         database.rows("INSERT INTO profiles VALUES (NULL, ?, ?)", digest, lasting)
         profile = known_profile(database, digest)
         database.rows("INSERT INTO unchecked SELECT ?, n FROM scenes", profile)
@@ -68,9 +70,11 @@ class Checking:
         inquire: Callable[[], Inquiry],
         rules: Sequence[Rule],
         profile: int,
+        confirm: Callable[[], None],
     ) -> None:
+        """`confirm` raises if `profile` has ceased to be the number of these rules' findings."""
         self._database, self._fetch, self._inquire = database, fetch, inquire
-        self._rules, self._profile = rules, profile
+        self._rules, self._profile, self._confirm = rules, profile, confirm
         self._order = {rule.id: place for place, rule in enumerate(rules)}
         self._last: tuple[tuple[int, int], Inquiry] | None = None
 
@@ -85,11 +89,13 @@ class Checking:
             # scenes meanwhile, it cannot know what this batch has read.
             outcome = self._check(batch, generation := database.generation())
             with database.writing():
+                self._confirm()
                 if (now := database.generation()) != generation:
                     outcome = self._check(batch, now)
                 self._keep(outcome)
         if waiting:
             progress("Checking", len(waiting), len(waiting))
+        self._confirm()
 
     @gc_paused()
     def _check(self, batch: list[int], generation: int) -> _Outcome:

@@ -74,6 +74,9 @@ class Database:
             return self._connection.execute(query, values).fetchall()
         except sqlite3.DatabaseError as error:
             raise self._explained(error) from error
+        except UnicodeEncodeError:  # a command line's bytes that are not UTF-8
+            mended = (v.encode(errors="replace").decode() if type(v) is str else v for v in values)
+            return self._connection.execute(query, tuple(mended)).fetchall()
 
     def column(self, query: str, *values: object) -> list[Any]:
         return [row[0] for row in self.rows(query, *values)]
@@ -116,13 +119,20 @@ class Database:
     def generation(self) -> int:
         return int(self.value("SELECT generation FROM state"))
 
-    def follow(self, edition: str) -> None:
-        """Start afresh, unless this code filled it from this edition of the store."""
-        if self._follows(edition):
-            return
+    def new_generation(self) -> None:
+        self.rows("UPDATE state SET generation = random()")
+
+    def filling(self) -> int:
+        """Another program may empty the index at any time. This number then changes."""
+        return int(self.value("SELECT filling FROM state"))
+
+    def follow(self, edition: str) -> int:
+        """Its filling: a fresh one, unless this code filled it from this edition of the store."""
+        if (filling := self._filling_from(edition)) is not None:
+            return filling
         with self.writing():
-            if self._follows(edition):
-                return
+            if (filling := self._filling_from(edition)) is not None:
+                return filling
             # A virtual table comes before its shadow tables, and takes them with it.
             names = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rootpage > 0"
             tables = [name for name in self.column(names) if not name.startswith("sqlite_")]
@@ -130,18 +140,23 @@ class Database:
                 self.rows(f'DROP TABLE IF EXISTS "{table}"')
             for statement in statements((_PACKAGE / "index/schema.sql").read_text()):
                 self.rows(statement)
-            self.rows("INSERT INTO state VALUES (?, ?, NULL, random())", _maker(), edition)
+            start = "INSERT INTO state VALUES (?, ?, NULL, random(), random())"
+            self.rows(start, _maker(), edition)
+            filling = self.filling()
         if tables:
             self.shrink()
+        return filling
 
     def shrink(self) -> bool:
         """Rid its files of what was dropped, which may have been erased. False if it cannot yet."""
         self.rows("VACUUM")
         return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def _follows(self, edition: str) -> bool:
-        has_state = self.value("SELECT 1 FROM sqlite_master WHERE name = 'state'")
-        return bool(has_state) and self.rows("SELECT * FROM state")[0][:2] == (_maker(), edition)
+    def _filling_from(self, edition: str) -> int | None:
+        if not self.value("SELECT 1 FROM sqlite_master WHERE name = 'state'"):
+            return None
+        (state,) = self.rows("SELECT * FROM state")  # other code may have made other columns
+        return int(state[-1]) if state[:2] == (_maker(), edition) else None
 
     def _open_or_replace(self) -> None:
         try:

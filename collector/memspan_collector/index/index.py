@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -58,18 +59,23 @@ class Index:
                     # Looking at a project with no data must not leave files behind.
                     self._databases[has_data] = Database(self._storage.index if has_data else None)
             database = self._databases[has_data]
-            if has_data:
-                updating.catch_up(database, store, progress)
-            else:
-                database.follow("")
+            filling = (
+                updating.catch_up(database, store, progress) if has_data else database.follow("")
+            )
             rejections, verdicts = store.rejections(_REJECTIONS_LISTED), store.verdicts()
-        return Reader(database, self._storage, self._rulebook, rejections, verdicts)
+        return Reader(database, filling, self._storage, self._rulebook, rejections, verdicts)
 
     def wipe(self) -> None:
         """Leave no byte of it. The next question builds it again."""
         for path in self._storage.indexes():
             database = Database(path)
-            database.follow("")
+            if database.path != path:
+                raise MemspanError(
+                    f"Cannot change {path}, so it still holds the old text. Delete it and its -wal "
+                    "file, or run this command again as its owner."
+                )
+            # No edition of any store, since a reader may have refilled it after the last wipe.
+            database.follow(os.urandom(16).hex())
             if not database.shrink():
                 raise MemspanError(
                     f"Another program is in the middle of reading {database.path}, so its files "
@@ -83,15 +89,16 @@ class Reader:
     def __init__(
         self,
         database: Database,
+        filling: int,
         storage: Storage,
         rulebook: Rulebook,
         rejections: tuple[int, list[Rejection]],
         verdicts: Mapping[TextPair, bool],
     ) -> None:
-        self.database = database
+        self.database, self._filling = database, filling
         self.scenes, self.finder = Scenes(database), Finder(database)
         self.settings = rulebook.settings
-        self.revision = (database.generation(), rejections, len(verdicts))
+        self.revision = (database.generation(), rejections, verdicts)
         self._storage, self._rulebook = storage, rulebook
         self._rejections, self._verdicts = rejections, verdicts
 
@@ -131,7 +138,6 @@ class Reader:
             yield from ((scene, inquiry) for scene in scenes)
 
     def resolve(self, what: Literal["turn", "memory"], prefix: str) -> str:
-        prefix = prefix.encode("utf-8", "replace").decode()
         starting = self.scenes.ids_starting if what == "turn" else self.finder.memory_ids_starting
         ids = starting(prefix, _CHOICES_LISTED + 1) if prefix else []
         if len(ids) == 1 or ids[:1] == [prefix]:
@@ -163,10 +169,17 @@ class Reader:
         """With the findings of the chosen scenes up to date."""
         database, digest, rules = self.database, self._digest(policy), self._rules(policy)
         profile = checking.profile_for(database, digest, self._rulebook.lasting)
-        work = checking.Checking(database, self.fetch, self.inquiry, rules, profile)
+
+        def confirm() -> None:
+            is_kept = checking.known_profile(database, digest) == profile
+            if not is_kept or database.filling() != self._filling:
+                raise MemspanError(
+                    "Another command, such as `erase` or `prune`, cleared the findings during the "
+                    "check. Run it again."
+                )
+
+        work = checking.Checking(database, self.fetch, self.inquiry, rules, profile, confirm)
         work.run(selection, progress)
-        if checking.known_profile(database, digest) != profile:
-            raise MemspanError("Data was erased or pruned during the check. Run it again.")
         return Ledger(database, profile, rules, self.settings)
 
     def _rules(self, policy: Policy) -> list[Rule]:

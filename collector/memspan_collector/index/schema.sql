@@ -4,7 +4,8 @@ CREATE TABLE state (
     maker TEXT NOT NULL,  -- a digest of the code that filled these tables
     edition TEXT NOT NULL,
     cursor TEXT,
-    generation INTEGER NOT NULL  -- drawn anew with every change to a scene
+    generation INTEGER NOT NULL,  -- drawn anew when a scene changes, or a profile is dropped
+    filling INTEGER NOT NULL  -- drawn anew when the tables are emptied, and numbers start again
 );
 
 -- Scenes that have changed in the store, and are still to be taken in.

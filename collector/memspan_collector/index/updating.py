@@ -16,6 +16,7 @@ from memspan_collector.analysis.memory import Memory
 from memspan_collector.analysis.reads import GAPS
 from memspan_collector.analysis.settings import Settings
 from memspan_collector.bulk import gc_paused
+from memspan_collector.errors import MemspanError
 from memspan_collector.index import runs
 from memspan_collector.index.archive import IndexArchive
 from memspan_collector.index.database import Database, hashed
@@ -27,6 +28,7 @@ from memspan_collector.store.interface import Store
 
 SCENES_PER_BATCH = 2_000
 _MEMORIES_AT_HAND = 50_000
+_ATTEMPTS = 5
 _LATER_SCENES = """
     SELECT key, ended FROM uses JOIN scenes ON n = scene WHERE memory = ? AND ended >= ?
 """
@@ -42,12 +44,23 @@ class _Remembering(IndexArchive):
         return found
 
 
-def catch_up(database: Database, store: Store, progress: Progress) -> None:
-    edition = None
-    while edition != (edition := store.edition()):
-        database.follow(edition)
+def catch_up(database: Database, store: Store, progress: Progress) -> int:
+    """Returns the filling that is up to date."""
+    edition = store.edition()
+    for _ in range(_ATTEMPTS):
+        filling = database.follow(edition)
         while _queue_changes(database, store):
             pass
+        _take_in_pending(database, store, progress)
+        if edition == (edition := store.edition()) and filling == database.filling():
+            return filling
+    raise MemspanError(
+        f"The index {database.path} keeps being emptied while it is built. Wait for any `erase` or "
+        "`prune` to end, and stop any collector or viewer run by another version of memspan."
+    )
+
+
+def _take_in_pending(database: Database, store: Store, progress: Progress) -> None:
     if not database.value("SELECT 1 FROM pending LIMIT 1"):
         return
     batches, done = _Batches(database, store), 0
@@ -103,7 +116,7 @@ class _Batches:
         for run in gaps:
             news.add(hashed(GAPS), min(run.lost_since, run.began) - RETRY_WINDOW)
         news.spread([*keys, *(run.scene for run in gaps)])
-        database.rows("UPDATE state SET generation = random()")
+        database.new_generation()
         self._generation = database.generation()
         self._keep_at_hand(history)
 
