@@ -59,7 +59,9 @@ class Project:
 
     def turns(self, limit: int | None = None) -> list[TurnSummary]:
         """The newest turns, oldest first."""
-        return self._read().scenes.newest_turns(Selection(), limit)[::-1]
+        if limit is not None and limit < 0:
+            raise MemspanError("The limit cannot be negative. Pass None for all turns.")
+        return self._read().scenes.newest_turns(Selection(), limit and min(limit, FOREVER))[::-1]
 
     def show(self, turn: str, policy: str | None = None) -> Replay:
         """One turn: what it retrieved, loaded and changed, and what the rules find in it."""

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import memspan
-from memspan_collector import Sighting, rule
+from memspan_collector import MemspanError, Sighting, rule
 from memspan_collector.cli import progress_bar
 from memspan_collector.index import database, finder, updating
 from memspan_collector.workspace import Workspace
@@ -131,3 +131,16 @@ def test_only_long_work_shows_progress(capsys, monkeypatch):
 def test_a_filter_that_is_not_utf_8_matches_nothing(recording, stale_city):
     report = recording.project().check(session=b"caf\xe9".decode(errors="surrogateescape"))
     assert (report.turns, report.findings) == (0, [])
+
+
+def test_a_limit_on_turns_may_be_huge_but_not_negative(recording, stale_city):
+    assert len(recording.project().turns(10**30)) == 2
+    with pytest.raises(MemspanError, match="Pass None"):
+        recording.project().turns(-1)
+
+
+def test_a_store_has_one_index_under_any_name(recording, stale_city, tmp_path):
+    recording.turns()
+    (alias := tmp_path / "alias.db").symlink_to(recording.path / "memspan.db")
+    assert len(recording.json("turns", "--db", str(alias))) == 2
+    assert list(tmp_path.glob("alias.db*")) == [alias]

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import memspan
-from compatibility import golden
+from compatibility import clickhouse_dump, golden
 from compatibility.surface import surface
 from memspan.export import outbox
 from model_server import model_server
@@ -41,6 +41,7 @@ def write(target, scratch):
         store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     database = (folder.path / "memspan.db").read_bytes()
     (target / "memspan.db.gz").write_bytes(gzip.compress(database, mtime=0))
+    clickhouse_dump.write(target, scratch)
     _write_outbox(target / "outbox", scratch / "sender")
     (target / "expected.json").write_text(json.dumps(expected, indent=1) + "\n", "utf-8")
     lines = sorted(surface(folder, turn, test_file))

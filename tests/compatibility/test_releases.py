@@ -11,7 +11,7 @@ from importlib.metadata import version
 import pytest
 
 import memspan
-from compatibility import golden
+from compatibility import clickhouse_dump, golden
 from compatibility.release import RELEASES
 from compatibility.surface import MODULES, STANDINS, quoted, source, surface
 from manual import table
@@ -86,6 +86,16 @@ def export(release, folder):
 )
 def test_a_recording_replays_as_it_did(release, restore, findings, folder):
     restore(release, folder)
+    assert_replays_as_it_did(release, findings, folder)
+
+
+@every_release
+def test_a_clickhouse_store_replays_as_it_did(release, tmp_path):
+    with clickhouse_dump.restored(release, tmp_path) as folder:
+        assert_replays_as_it_did(release, "findings", folder)
+
+
+def assert_replays_as_it_did(release, findings, folder):
     expected = expectations(release)
     for key, value in golden.replayed(folder, expected["memories"]).items():
         assert value == expected[key], STORED_DATA.format(release)
