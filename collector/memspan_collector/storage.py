@@ -35,7 +35,8 @@ class Storage:
             index = self.folder / f"{_index_stem(self._place)}{f'-{days}d' if days else ''}.index"
         else:
             name, days = str(self._place), None
-            index = self._place.with_name(f"{self._place.name}.index")
+            # One index under whichever name the file is opened, so that `erase` finds it.
+            index = Path(f"{os.path.realpath(self._place)}.index")
         self.name = name
         """The store's path or URL, for messages."""
         self.where = f"the last {prose.count(days, 'day')} of {name}" if days else name
