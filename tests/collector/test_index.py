@@ -1,6 +1,7 @@
 """The index is a cache: whatever happens to it or to the store, answers stay right."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import memspan
 from memspan_collector import MemspanError, Sighting, rule
 from memspan_collector.cli import progress_bar
-from memspan_collector.index import database, finder, updating
+from memspan_collector.index import database, finder, index, updating
 from memspan_collector.workspace import Workspace
 from scenario import OAKLAND, SF, TEA, note, recalled, told
 
@@ -58,10 +59,10 @@ def test_a_late_span_reopens_only_the_turns_that_it_bears_on(recording):
 
 @pytest.mark.parametrize("damage", [b"", b"not a database, " * 100])
 def test_a_damaged_index_is_built_again(recording, stale_city, damage):
-    index = recording.project().storage.index
-    index.write_bytes(damage)
+    path = recording.project().storage.index
+    path.write_bytes(damage)
     assert rules_fired(recording.project()) == ["retired-loaded"]
-    assert index.read_bytes().startswith(b"SQLite")
+    assert path.read_bytes().startswith(b"SQLite")
 
 
 def test_an_index_that_cannot_be_written_is_made_elsewhere(recording, stale_city):
@@ -144,3 +145,15 @@ def test_a_store_has_one_index_under_any_name(recording, stale_city, tmp_path):
     (alias := tmp_path / "alias.db").symlink_to(recording.path / "memspan.db")
     assert len(recording.json("turns", "--db", str(alias))) == 2
     assert list(tmp_path.glob("alias.db*")) == [alias]
+
+
+def test_a_long_check_is_shared_with_a_second_process(recording, stale_city, monkeypatch):
+    def wait_for_the_other(doing, done, total):
+        deadline = time.monotonic() + 60
+        while doing == "Checking" and reader.database.value("SELECT 1 FROM unchecked"):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    monkeypatch.setattr(index, "LONG_CHECK", 3)
+    reader = recording.project().read()
+    assert rules_fired(Workspace(recording.path, progress=wait_for_the_other)) == ["retired-loaded"]

@@ -6,6 +6,7 @@ import typer
 
 from memspan_collector import prose
 from memspan_collector.cli import options, terminal
+from memspan_collector.index import companion
 from memspan_collector.store.clickhouse.address import MAX_DAYS
 
 
@@ -33,7 +34,6 @@ def collect(
     config: options.Config = None,
 ) -> None:
     """Receive spans over OTLP, from memspan or any other sender."""
-    from memspan_collector.index.follower import following
     from memspan_collector.receiver import server
     from memspan_collector.receiver.intake import Intake
 
@@ -46,7 +46,7 @@ def collect(
     with storage.open_to_add(), storage.open():
         terminal.say(f"Collecting into {storage.name}. Ctrl-C stops.")
     # The collectors of a cluster keep nothing of their own.
-    with following(storage) if storage.is_a_file else contextlib.nullcontext():
+    with companion.beside("follower", storage) if storage.is_a_file else contextlib.nullcontext():
         server.serve(intake, host, port, grpc_port, terminal.say)
     terminal.say(
         f"Stopped: {prose.count(intake.stored, 'span')} taken, {intake.rejected:,} rejected."

@@ -74,14 +74,19 @@ class Checking:
     ) -> None:
         """`confirm` raises if `profile` has ceased to be the number of these rules' findings."""
         self._database, self._fetch, self._inquire = database, fetch, inquire
-        self._rules, self._profile, self._confirm = rules, profile, confirm
+        self._rules, self.profile, self._confirm = rules, profile, confirm
         self._order = {rule.id: place for place, rule in enumerate(rules)}
         self._last: tuple[tuple[int, int], Inquiry] | None = None
 
-    def run(self, selection: Selection, progress: Progress) -> None:
-        database, (chosen, values) = self._database, where(selection)
+    def waiting(self, selection: Selection) -> list[int]:
+        """The chosen scenes that are unchecked, with each audience's together."""
+        chosen, values = where(selection)
         query = f"SELECT n {_UNCHECKED} AND {chosen} ORDER BY audience, ended"
-        waiting = database.column(query, self._profile, *values)
+        return self._database.column(query, self.profile, *values)
+
+    def run(self, waiting: list[int], progress: Progress) -> None:
+        """Any that another process has checked meanwhile is passed over."""
+        database = self._database
         for done in range(0, len(waiting), SCENES_PER_BATCH):
             progress("Checking", done, len(waiting))
             batch = waiting[done : done + SCENES_PER_BATCH]
@@ -100,7 +105,7 @@ class Checking:
     @gc_paused()
     def _check(self, batch: list[int], generation: int) -> _Outcome:
         query = f"SELECT key, n, audience {_UNCHECKED} AND scene IN (...)"
-        rows = {row[0]: row for row in self._database.among(query, batch, self._profile)}
+        rows = {row[0]: row for row in self._database.among(query, batch, self.profile)}
         outcome = _Outcome([n for _, n, _ in rows.values()])
         by_audience: dict[int, list[Operation]] = defaultdict(list)
         for op in self._fetch(rows):
@@ -123,20 +128,20 @@ class Checking:
             hiding = findings.hidden_by(found, inquiry.settings)
             hidden_by = None if hiding is None else inquiry.settings.suppressions.index(hiding)
             named = " ".join(["", *(str(hashed(id_)) for id_ in found.memories), ""])
-            row = (self._profile, n, rank, found.problem, hidden_by, named, _packed(found))
+            row = (self.profile, n, rank, found.problem, hidden_by, named, _packed(found))
             outcome.findings.append(row)
             if hiding is None and found.severity.at_least(Severity.WARNING):
                 serious.append(rank)
         if scene.turn and (serious or scene.judged_bad or scene.error):
             unexplained = _rank(len(SEVERITIES), 0, scene, 0)
-            outcome.suspects.append((n, self._profile, min(serious, default=unexplained)))
+            outcome.suspects.append((n, self.profile, min(serious, default=unexplained)))
 
     def _keep(self, outcome: _Outcome) -> None:
         database = self._database
         # The plus keeps SQLite from reading through all of a profile's rows.
         for rows in ("findings WHERE +", "suspects WHERE +", "unchecked WHERE "):
             drop = f"DELETE FROM {rows}profile = ? AND scene IN (...)"
-            database.among(drop, outcome.scenes, self._profile)
+            database.among(drop, outcome.scenes, self.profile)
         database.many("INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)", outcome.findings)
         database.many("INSERT INTO suspects VALUES (?, ?, ?)", outcome.suspects)
         database.many("INSERT OR IGNORE INTO reads VALUES (?, ?, ?, ?, ?)", outcome.reads)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import time
@@ -19,8 +20,9 @@ from memspan_collector.analysis.scene import Scene
 from memspan_collector.analysis.selection import Selection
 from memspan_collector.analysis.settings import Policy, Settings
 from memspan_collector.errors import MemspanError, NotFound
-from memspan_collector.index import checking, updating
+from memspan_collector.index import checking, companion, updating
 from memspan_collector.index.archive import IndexArchive
+from memspan_collector.index.checking import Checking
 from memspan_collector.index.database import Database, hashed
 from memspan_collector.index.finder import Finder
 from memspan_collector.index.ledger import Ledger
@@ -29,6 +31,8 @@ from memspan_collector.model import IN_TURN, Health, Operation, Rejection, TextP
 from memspan_collector.progress import Progress
 from memspan_collector.storage import Storage
 
+LONG_CHECK = 10_000
+"""From this many scenes on, a second process is worth starting."""
 _REJECTIONS_LISTED = 20
 _CHOICES_LISTED = 5
 
@@ -167,6 +171,17 @@ class Reader:
 
     def checked(self, policy: Policy, selection: Selection, progress: Progress) -> Ledger:
         """With the findings of the chosen scenes up to date."""
+        work, storage = self.checking(policy), self._storage
+        waiting = work.waiting(selection)
+        can_be_shared = self._rulebook.lasting and storage.index == self.database.path
+        with contextlib.ExitStack() as stack:
+            if len(waiting) >= LONG_CHECK and can_be_shared and storage.is_a_file:
+                task = (self.settings, policy, selection)
+                stack.enter_context(companion.beside("assistant", storage, *task))
+            work.run(waiting, progress)
+        return Ledger(self.database, work.profile, self._rules(policy), self.settings)
+
+    def checking(self, policy: Policy) -> Checking:
         database, digest, rules = self.database, self._digest(policy), self._rules(policy)
         profile = checking.profile_for(database, digest, self._rulebook.lasting)
 
@@ -178,9 +193,7 @@ class Reader:
                     "check. Run it again."
                 )
 
-        work = checking.Checking(database, self.fetch, self.inquiry, rules, profile, confirm)
-        work.run(selection, progress)
-        return Ledger(database, profile, rules, self.settings)
+        return Checking(database, self.fetch, self.inquiry, rules, profile, confirm)
 
     def _rules(self, policy: Policy) -> list[Rule]:
         return findings.active(self._rulebook.rules, policy)
