@@ -1,5 +1,6 @@
 """A project of a million spans, beside one of a tenth that size: ingest, disk, check, look-ups."""
 
+import gc
 import os
 import random
 import statistics
@@ -19,6 +20,7 @@ import memspan_viz
 from frame import Row
 from memspan_collector.analysis.selection import Selection
 from memspan_collector.analysis.tallies import Order, Shelf
+from memspan_collector.bulk import collect_less_often
 from memspan_collector.model import IN_TURN
 from memspan_collector.workspace import Workspace
 from memspan_viz.settings import DIR_VARIABLE
@@ -80,9 +82,9 @@ def _rows(large: _Figures, small: _Figures, size: str) -> Iterator[Row]:
     yield Row(
         "First `check`, after `collect` or `import`",
         "under 2 min and 1 GB",
-        _cost(checking, peak),
+        f"{_cost(checking, peak)} in the larger of two processes",
         growth(lambda f: f.checking[0]),
-        checking < 120 and peak < 10**9,
+        checking < 120 and 2 * peak < 10**9,
     )
     both = indexing + checking
     yield Row("First `check`, with no index yet", "under 2 min", f"{both:.0f} s", "", both < 120)
@@ -171,6 +173,8 @@ def _pages(folder: str, workload: Workload) -> dict[str, float]:
         "health": {"page": "health"},
     }
     os.environ[DIR_VARIABLE] = folder
+    usual = gc.get_threshold()
+    collect_less_often()  # as the viewer's server does
     seconds = {}
     for name, query in pages.items():
         times = []
@@ -185,6 +189,7 @@ def _pages(folder: str, workload: Workload) -> dict[str, float]:
                 raise RuntimeError(f"The page {name} failed: {app.exception[0].message}")
         seconds[name] = statistics.median(times)
     del os.environ[DIR_VARIABLE]
+    gc.set_threshold(*usual)
     return seconds
 
 

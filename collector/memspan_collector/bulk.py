@@ -4,6 +4,14 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
+# More objects than a few usual requests hold, so that theirs are freed without being walked.
+_THRESHOLD = 100_000
+
+
+def collect_less_often() -> None:
+    """For a process that is memspan's own."""
+    gc.set_threshold(_THRESHOLD)
+
 
 @contextlib.contextmanager
 def gc_paused() -> Iterator[None]:

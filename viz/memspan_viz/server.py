@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 import streamlit as st
 from starlette.middleware import Middleware
 
+from memspan_collector.bulk import collect_less_often
 from memspan_collector.cli.ui import TOKEN_VARIABLE
 from memspan_viz.access import Access
 from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE, SHARED_VARIABLE
@@ -41,6 +42,7 @@ _CONFIG = {
 
 
 def main() -> None:
+    collect_less_often()
     parser = argparse.ArgumentParser()
     parser.add_argument("--dir", required=True)
     parser.add_argument("--db", default="")

@@ -19,7 +19,7 @@ _MOST_WORDS = 0.6
 _MIN_ID_PREFIX = 6
 _MIN_QUOTED_WORDS = 3
 _MAX_INDEXED = 20_000
-_MAX_BEGINNINGS = 24
+_MAX_STEMS = 10
 _BEGINNING = 4
 _ASCII_FOLDED = [c.lower() if c.isalnum() else " " for c in map(chr, range(128))]
 _NOT_WORDS = re.compile(r"[\W_]+")
@@ -30,7 +30,7 @@ class Query:
         self.text = text.strip()[:MAX_QUERY]
         self._folded = _fold(self.text)
         self._claim = words.claim(self.text)
-        self.beginnings = beginnings(self.text)
+        self.beginnings = _longest_stems(self.text)[:_MAX_STEMS]
 
     def fit(self, content: Any) -> float:
         """2 if the content has the query word for word, up to 1 for its words, 0 for too few."""
@@ -110,12 +110,16 @@ def tokens(texts: Iterable[Any]) -> str:
 
 def beginnings(text: str) -> list[str]:
     """How the tokens of a text that fits may begin: with each stem, and with its first letters."""
+    both = (each for stem in _longest_stems(text) for each in (stem, stem[:_BEGINNING]))
+    return list(dict.fromkeys(both))[: 2 * _MAX_STEMS]
+
+
+def _longest_stems(text: str) -> list[str]:
+    """The longest first, as likely to be the rarest."""
     stems = words.claim(text).order or tokens([text]).split()
     # A stem such as "citi" is not how its word begins.
     folded = (stem.removesuffix("i") or stem for each in stems for stem in _fold(each).split())
-    longest = sorted(dict.fromkeys(folded), key=len, reverse=True)
-    both = (beginning for stem in longest for beginning in (stem, stem[:_BEGINNING]))
-    return list(dict.fromkeys(both))[:_MAX_BEGINNINGS]
+    return sorted(dict.fromkeys(folded), key=len, reverse=True)
 
 
 def _fold(text: str) -> str:

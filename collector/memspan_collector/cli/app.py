@@ -3,6 +3,7 @@ import sys
 
 import typer
 
+from memspan_collector.bulk import collect_less_often
 from memspan_collector.cli import (
     blame,
     branch,
@@ -53,6 +54,7 @@ app.command()(erase.erase)
 
 
 def main() -> None:
+    collect_less_often()
     try:
         app(prog_name="memspan")
     except MemspanError as error:

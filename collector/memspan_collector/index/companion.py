@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
+from memspan_collector.bulk import collect_less_often
 from memspan_collector.storage import Storage
 
 
@@ -31,6 +32,7 @@ def beside(module: str, storage: Storage, *arguments: object) -> Iterator[None]:
 
 def serve(work: Callable[..., None]) -> None:
     """`work` is given the storage and the arguments, and may be cut off at any point."""
+    collect_less_often()
     places, arguments = pickle.load(sys.stdin.buffer)
     threading.Thread(target=work, args=(Storage(*places), *arguments), daemon=True).start()
     sys.stdin.buffer.read()  # which ends with the first process, however that ends

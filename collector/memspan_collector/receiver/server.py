@@ -1,7 +1,6 @@
 """Runs the listeners until the process is told to stop."""
 
 import contextlib
-import gc
 import os
 import signal
 import socket
@@ -14,8 +13,6 @@ from memspan_collector.receiver import http
 from memspan_collector.receiver.intake import Intake
 
 _GRACE_SECONDS = 10
-# More objects than a few usual requests hold, so that theirs are freed without being walked.
-_GC_THRESHOLD = 100_000
 
 
 def check_address(intake: Intake, host: str) -> None:
@@ -39,7 +36,6 @@ def serve(
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     server = uvicorn.Server(config)
-    gc.set_threshold(_GC_THRESHOLD)
     # uvicorn raises the signal again once it has shut down, which by default would kill us.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
