@@ -86,6 +86,8 @@ class Segments:
         self._size = 0
         self._written_at = 0.0
         self._torn = False
+        # Counted on from a random start: names give the order where files' times are too coarse.
+        self._number = int.from_bytes(os.urandom(4), "big") // 2
 
     def append(self, line: Callable[[], bytes]) -> None:
         with self._guard:
@@ -118,6 +120,7 @@ class Segments:
         with Guard(f"keep {self._cap.folder} under its cap"):
             self._cap.make_room()
         # Never an old name again: readers remember how far they have read each file.
-        name = f"{time.strftime('%Y%m%dT%H%M%S')}-{os.getpid()}-{os.urandom(4).hex()}.jsonl"
+        self._number += 1
+        name = f"{time.strftime('%Y%m%dT%H%M%S')}-{os.getpid()}-{self._number:08x}.jsonl"
         self.path, self._size, self._torn = str(self.folder / name), 0, False
         return os.open(self.path, _APPEND | os.O_CREAT | os.O_EXCL, 0o600)

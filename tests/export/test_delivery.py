@@ -1,6 +1,7 @@
 """Nothing lost and nothing twice, whatever happens to the agent or the endpoint."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 import memspan
 from memspan import Record
 from memspan import conventions as names
+from memspan._segments import segments
 from memspan.export import _courier, _delivery
 from otlp import collector
 from recording import Recording
@@ -245,3 +247,14 @@ def test_doctor_says_where_data_goes(folder, monkeypatch):
     export = folder.doctor()["export"]
     assert (export["endpoint"], export["content"]) == ("http://127.0.0.1:9/v1/traces", False)
     assert "hunter2" not in folder.text("doctor") + json.dumps(export)
+
+
+def test_files_keep_their_order_under_a_coarse_clock(folder):
+    memspan.init(folder.path, max_spool_mb=0.1)
+    store(60)
+    for path in folder.spool_files():
+        os.utime(path, ns=(0, 0))
+    files = [path for path, _ in segments(folder.path / "spool")]
+    lines = [line for path in files for line in path.read_bytes().splitlines()]
+    assert len(files) > 4
+    assert [f'"stringValue":"{n}"'.encode() in line for n, line in enumerate(lines)] == [True] * 60
