@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test test-providers bench lint install docs pins release-files
 
-demo: .venv/viz-installed
+demo: .venv/demo-installed
 	$(BIN)/memspan demo $(ARGS)
 
 # Many tests start a Python, and each would otherwise compile memspan again.
@@ -37,7 +37,9 @@ pins:
 	for peer in benchmarks/overhead/peers/*.in; do $(BIN)/uv --quiet pip compile $$peer --universal \
 		--python-version 3.11 --no-annotate --no-header -o $${peer%.in}.txt || exit; done
 
+.venv/demo-installed: EXTRAS := viz,semantic
+.venv/dev-installed: EXTRAS := dev
 .venv/%-installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@

@@ -23,6 +23,8 @@ os.environ.update(
 )
 for name in [name for name in os.environ if name.startswith(("OTEL_", "MEMSPAN_", "OPENROUTER_"))]:
     del os.environ[name]
+# The embedding model has to be downloaded, so only tests/providers/semantic uses it.
+os.environ["MEMSPAN_EMBEDDING_MODEL"] = "off"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

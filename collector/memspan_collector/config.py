@@ -1,12 +1,14 @@
 """The settings that govern analysis, from memspan.toml or `[tool.memspan]` in pyproject.toml."""
 
 import math
+import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from memspan import _settings
 from memspan._settings import SettingsError, SettingsFile, known_keys
+from memspan_collector import embedding_model
 from memspan_collector.errors import MemspanError, cannot
 from memspan_collector.history.settings import Policy, Settings, Suppression, Thresholds
 from memspan_collector.history.status import Standing
@@ -35,9 +37,21 @@ def load(path: Path | None, near: Iterable[Path], rule_ids: Collection[str]) -> 
             thresholds=_thresholds(table.get("thresholds", {})),
             status_words=_status_words(table.get("status", {})),
             suppressions=_suppressions(table.get("suppress", []), rule_ids),
+            embedding_model=_embedding_model(file),
         )
     except (MemspanError, SettingsError) as error:
         raise MemspanError(f"{file.path}: {error}") from error
+
+
+def _embedding_model(file: SettingsFile) -> str:
+    """Return the model's name. A folder in the settings file is relative to that file."""
+    if named := os.environ.get(embedding_model.VARIABLE):
+        return os.path.expanduser(named)
+    named = convert(
+        file.table.get("embedding_model", Settings.embedding_model), str, "embedding_model"
+    )
+    folder = (file.path or Path()).parent / os.path.expanduser(named)
+    return str(folder) if named != embedding_model.OFF and os.path.isdir(folder) else named
 
 
 def _thresholds(table: Any) -> Thresholds:

@@ -17,7 +17,16 @@ from memspan._signals import reraise_signal
 FILE_VARIABLE = "MEMSPAN_CONFIG"
 
 _MAX_BYTES = 1024 * 1024
-_KEYS = ("policy", "viewer_url", "thresholds", "status", "suppress", "memory_tools", "mappings")
+_KEYS = (
+    "policy",
+    "viewer_url",
+    "thresholds",
+    "status",
+    "suppress",
+    "embedding_model",
+    "memory_tools",
+    "mappings",
+)
 _TOOL_KEYS = ("save", "search", "forget", "exclude")
 _KINDS = {str: "text", list: "a list", dict: "a table", int: "a whole number", float: "a number"}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 
 from memspan_collector.history.activity_index import ActivityIndex
 from memspan_collector.history.clocks import Clocks
@@ -12,6 +13,7 @@ from memspan_collector.history.lineage import Ancestry, Root, restatements
 from memspan_collector.history.memory import State
 from memspan_collector.history.scene import Scene, load_scenes, scenes_of
 from memspan_collector.history.settings import Settings
+from memspan_collector.history.source import Meaning
 from memspan_collector.history.taint import TaintTracker
 from memspan_collector.model import Operation, TextPair
 
@@ -41,6 +43,11 @@ class Inquiry:
         self.ancestry = Ancestry(self.history)
         self.corrections = Corrections(self.history, self._verdicts)
         self.taint = TaintTracker(self.history, self.ancestry, self.corrections)
+
+    @cached_property
+    def meaning(self) -> Meaning | None:
+        """Compares texts by meaning; None without a model. The first use may download the model."""
+        return self.history.source.meaning()
 
     def state(self, id: str, scene: Scene) -> State:
         """Return a memory's state at the end of the scene."""

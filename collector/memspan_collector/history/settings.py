@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from memspan.conventions import Word
+from memspan_collector import embedding_model
 from memspan_collector.history.status import Standing
 
 HOUR = 3_600_000_000_000
@@ -48,3 +49,4 @@ class Settings:
     thresholds: Thresholds = Thresholds()
     status_words: Mapping[str, Standing] = field(default_factory=dict)
     suppressions: tuple[Suppression, ...] = ()
+    embedding_model: str = embedding_model.DEFAULT

@@ -32,8 +32,18 @@ class Activity(NamedTuple):
     scene: str
 
 
+class Meaning(Protocol):
+    """Compares texts with the embedding model of the `semantic` extra."""
+
+    def similarities(self, text: str, others: Sequence[str]) -> list[float]:
+        """Return for each of `others` about 0 if it is unrelated to the text, and up to 1."""
+
+
 class HistorySource:
     """Stored scenes and memories. This base class is empty, for a recording held in memory."""
+
+    def meaning(self) -> Meaning | None:
+        return None
 
     def operations(self, scenes: Collection[str]) -> list[Operation]:
         return []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import orjson
 
 from memspan_collector.history.selection import partition_key
-from memspan_collector.history.source import Activity, Gap, HistorySource, Past
+from memspan_collector.history.source import Activity, Gap, HistorySource, Meaning, Past
 from memspan_collector.index.database import Database, hashed
 from memspan_collector.model import Operation, Relation
 from memspan_collector.store import codec
@@ -19,12 +19,16 @@ Fetch = Callable[[Collection[str]], list[Operation]]
 class IndexHistorySource(HistorySource):
     """An instance caches the gaps, so use it for only one query or one batch."""
 
-    def __init__(self, database: Database, fetch: Fetch) -> None:
-        self._database = database
-        self._fetch = fetch
+    def __init__(
+        self, database: Database, fetch: Fetch, meaning: Callable[[], Meaning | None] | None = None
+    ) -> None:
+        self._database, self._fetch, self._meaning = database, fetch, meaning
         self.owners_consulted: set[int] = set()
         """The owner keys of memories that `untainted` vouched for without rebuilding them."""
         self._gaps: dict[str, Gap] | None = None
+
+    def meaning(self) -> Meaning | None:
+        return self._meaning() if self._meaning else None
 
     def operations(self, scenes: Collection[str]) -> list[Operation]:
         return self._fetch(scenes)

@@ -11,11 +11,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 
+from memspan_collector import embedding_model
 from memspan_collector.errors import MemspanError
 from memspan_collector.history.history import History
 from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.selection import Selection
 from memspan_collector.history.settings import Policy, Settings
+from memspan_collector.history.source import Meaning
 from memspan_collector.index import build, checking, workers
 from memspan_collector.index.checking import Checker
 from memspan_collector.index.database import Database, hashed
@@ -101,8 +103,8 @@ class IndexView:
         with self.storage.open_to_read() as store:
             return store.scenes(keys)
 
-    def inquiry(self) -> Inquiry:
-        source = IndexHistorySource(self.database, self.fetch)
+    def inquiry(self, progress: Progress = no_progress) -> Inquiry:
+        source = IndexHistorySource(self.database, self.fetch, lambda: self._meaning(progress))
         history = History((), self.config.settings.status_words, source)
         return Inquiry(history, self.config.settings, self._verdicts)
 
@@ -138,6 +140,13 @@ class IndexView:
 
     def active_rules(self, policy: Policy) -> list[Rule]:
         return findings.active(self.config.rules, policy)
+
+    def _meaning(self, progress: Progress) -> Meaning | None:
+        if (model := embedding_model.load(self.config.settings.embedding_model)) is None:
+            return None
+        from memspan_collector.index.embeddings import Embeddings  # needs the `semantic` extra
+
+        return Embeddings(model, self.database, self._build_id, progress)
 
     def _digest(self, policy: Policy) -> int:
         settings = self.config.settings

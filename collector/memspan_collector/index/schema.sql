@@ -111,6 +111,9 @@ CREATE TABLE labels (
 ) WITHOUT ROWID;
 CREATE INDEX labels_by_label ON labels (label);
 
+-- The vector of each text that was compared by meaning. `key` is a hash of the model and the text.
+CREATE TABLE embeddings (key INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+
 CREATE TABLE links (
     target INTEGER NOT NULL,
     source INTEGER NOT NULL,  -- a hash of the source's id

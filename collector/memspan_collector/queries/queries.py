@@ -322,7 +322,7 @@ class Queries:
         """Return this thread's cached inquiry: the sections of a page read the same memories."""
         revision = self.view.database.revision()
         if getattr(self._local, "revision", None) != revision:
-            self._local.revision, self._local.inquiry = revision, self.view.inquiry()
+            self._local.revision, self._local.inquiry = revision, self.view.inquiry(self._progress)
         inquiry: Inquiry = self._local.inquiry
         return inquiry
 
