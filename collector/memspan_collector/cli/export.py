@@ -21,6 +21,12 @@ def export(
     session: Annotated[
         str | None, typer.Option(help="One session, with the history of its memories.")
     ] = None,
+    user: Annotated[
+        str | None, typer.Option(help="One user's turns and memories, with their history.")
+    ] = None,
+    turn: Annotated[
+        str | None, typer.Option(help="One turn, with the history of its memories.")
+    ] = None,
     content: Annotated[
         bool | None,
         typer.Option(
@@ -37,7 +43,7 @@ def export(
         raise MemspanError("Give either --output or --endpoint.")
     dataset = location.open()
     with_text = endpoint is None if content is None else content
-    operations = exporting.select(dataset, session, content=with_text)
+    operations = exporting.select(dataset, session, user, turn, content=with_text)
     if not dataset.queries().health.spans:
         raise MemspanError(
             f"Nothing is recorded in {dataset.storage.where}. Name other data with --dir or --db."

@@ -69,7 +69,7 @@ def _encode(op: Operation) -> bytes:
     }
     name = name or usual or f"memspan.{op.kind}"
     span = Span(name, op.trace_id, op.span_id, op.parent_span_id, op.started, None, op.ended)
-    return json_encoder.encode_span(span, attributes)
+    return json_encoder.encode_span(span, _without_none(attributes))
 
 
 def _records(op: Operation) -> dict[str, str | None]:

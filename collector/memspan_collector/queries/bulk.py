@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from memspan_collector.history.dependencies import FOREVER
-from memspan_collector.index.database import Database
+from memspan_collector.history.selection import partition_key
+from memspan_collector.index.database import Database, hashed
 
 
 class BulkQueries:
@@ -28,6 +29,11 @@ class BulkQueries:
             ) FROM memories
         """
         return ((id_, bool(named)) for id_, named in self._database.stream(query, named_since))
+
+    def memories_of(self, user: str) -> set[str]:
+        """Return the ids of the memories that a user owns, or else was the first to write."""
+        query = "SELECT id FROM tallies JOIN memories ON n = memory WHERE partition_key = ?"
+        return set(self._database.column(query, hashed(partition_key(user, None))))
 
     def spans_of_process(self, process: str) -> int:
         query = "SELECT total(last - first + 1) FROM runs WHERE process = ?"

@@ -1,3 +1,4 @@
+import gzip
 import json
 from dataclasses import replace
 
@@ -120,6 +121,9 @@ def test_an_export_imports_back_to_the_same_replay(recording, other):
     file = carry(recording, other, name="out.jsonl.gz")
     assert everything(other) == before
     assert file.stat().st_mode & 0o077 == 0
+    lines = gzip.decompress(file.read_bytes()).splitlines()
+    spans = [s for line in lines for s in json_decoder.spans(json.loads(line))]
+    assert [span.name for span in spans if span.failure] == ["delete_memory"]
     recording.invoke("import", str(file))
     assert everything(recording) == before
 
@@ -139,6 +143,28 @@ def test_one_conversation_brings_its_memories_past_and_no_other_turn(recording, 
     assert everything(other) == everything(recording)
     with pytest.raises(MemspanError, match="No session"):
         recording.invoke("export", "--session", "s-u3")
+
+
+@pytest.mark.parametrize("option", ["--user", "--turn"])
+def test_one_user_or_turn_brings_no_other_users_text(recording, other, option):
+    with turn("A private remark", user="u2"):
+        memspan.store(note("theirs", "A private note", owner="u2"))
+        memspan.summarize(note("faq", "Most like tea", scope="shared"), ["theirs"], "private")
+    first = told(SF)
+    memspan.store(note("unused", "Likes green tea"))
+    memspan.supersede("sf", OAKLAND)
+    asked = recalled(SF, note("faq", "Most like tea", scope="shared"))
+    file = carry(recording, other, option, "u1" if option == "--user" else asked.id[:8])
+    assert b"private" not in file.read_bytes()
+    assert (b"green tea" in file.read_bytes()) == (option == "--user")
+    assert [t["id"] for t in other.turns()] == [first.id] * (option == "--user") + [asked.id]
+    assert other.rows(asked) == recording.rows(asked)
+    assert [f["rule"] for f in other.json("check")] == ["retired-loaded"]
+    assert other.doctor()["lost_spans"] == 0
+    with pytest.raises(MemspanError, match=f"No {option[2:]}"):
+        recording.invoke("export", option, "nobody")
+    with pytest.raises(MemspanError, match="only one"):
+        recording.invoke("export", option, "u1", "--session", "s-u1")
 
 
 @pytest.mark.parametrize("flags", [("--no-content", "--content"), ("--content", "--no-content")])
