@@ -69,7 +69,7 @@ def test_every_form_reads_like_the_clean_one_and_only_once(folder, take, form):
         (b"[INFO] starting", "not JSON"),
         (b'{"a": "caf\xe9"}', "not UTF-8"),
         (b'{"a":' + b"[" * 100_000, "nested too deeply"),
-        (b'{"resourceLogs": []}', "no resourceSpans"),
+        (b'{"orders": []}', "no resourceSpans"),
         (as_json(numbered(9) | {"traceId": "zz"}), "traceId is not 32 hex"),
         (as_json(numbered(9)).replace(b'"intValue": "1"', b'"intValue": "3"'), "upgrade"),
     ],

@@ -1,74 +1,121 @@
 """Detects a file's format from its first bytes, and reads the operations in it."""
 
-import gzip
 import io
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import NamedTuple
+
+import orjson
 
 from memspan._otlp import json_decoder
 from memspan._otlp.json_decoder import Malformed
 from memspan_collector.ingest import reading
 from memspan_collector.ingest.dialects import engram
-from memspan_collector.ingest.files import json_stream
+from memspan_collector.ingest.files import compression, json_stream, other_signals, unreadable
+from memspan_collector.ingest.files.layouts import otlp
+from memspan_collector.ingest.files.other_signals import Signal
 from memspan_collector.ingest.native import RepeatedMessages
 from memspan_collector.model import Operation
 
+_LAYOUTS = (otlp,)
 _HEAD = 4096
 _RESOURCE_SPANS = b"\x0a"  # protobuf's tag for field 1, and also a newline
+_MESSAGE_STARTS = (_RESOURCE_SPANS, b'{"', compression.ZSTD_MAGIC)
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
 _MAX_VARINT = 10
 
 
 class Item(NamedTuple):
     line: int
-    """In protobuf, the number of the message."""
+    """In a binary file, the number of the message."""
     format: str | None
-    found: Operation | Exception
+    found: Operation | Signal | Exception
 
 
-def items(file: io.BufferedReader) -> Iterator[Item]:
-    if file.peek(2).startswith(b"\x1f\x8b"):
-        unpacked: Any = gzip.GzipFile(fileobj=file)
-        file = io.BufferedReader(unpacked)
+class Content(NamedTuple):
+    items: Iterator[Item]
+    unit: str = "line"
+    """What `Item.line` counts."""
+    if_unreadable: unreadable.NotTraces | None = None
+    """What the file seems to be, should nothing in it be readable."""
+
+
+def read(file: io.BufferedReader) -> Content:
+    """Detect the format of an unpacked file. Raise `NotTraces` if it is none that we read."""
     head = file.peek(_HEAD)[:_HEAD]
+    if named := unreadable.by_first_bytes(head):
+        raise named
     encoding = json.detect_encoding(head)
-    if head[4:5] == _RESOURCE_SPANS and head[0] <= json_decoder.MAX_DOCUMENT >> 24:
-        return _protobuf(_length_prefixed(file))
+    if head[4:].startswith(_MESSAGE_STARTS) and head[0] <= json_decoder.MAX_DOCUMENT >> 24:
+        return Content(_messages(_length_prefixed(file)), "message")
     if encoding == "utf-8" and head.startswith(_RESOURCE_SPANS) and _BINARY.search(head):
-        return _protobuf(_fields(file))
+        return Content(_messages(_fields(file)), "message")
     # Bad bytes must not stop the reading: `json_stream` rejects only the value that holds them.
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    return _json(io.TextIOWrapper(file, encoding, errors))
+    text, start = io.TextIOWrapper(file, encoding, errors), head.decode(encoding, "replace")
+    return Content(_json(text), if_unreadable=unreadable.by_text(start))
 
 
 def _json(text: io.TextIOWrapper) -> Iterator[Item]:
     repeated = RepeatedMessages()
     for line, document in json_stream.values(text):
+        yield from _document(line, document, repeated)
+
+
+def _document(line: int, document: object, repeated: RepeatedMessages) -> Iterator[Item]:
+    try:
+        if isinstance(document, Malformed):
+            raise document
+        if not isinstance(document, dict):
+            raise unreadable.by_keys(document)
+        if layout := next((each for each in _LAYOUTS if each.recognises(document)), None):
+            for span in layout.spans(document):
+                yield Item(line, layout.NAME, reading.operation(span, repeated))
+        elif engram.recognises(document):
+            yield from (Item(line, "Engram", found) for found in engram.read(document))
+        elif signal := other_signals.in_json(document):
+            yield Item(line, None, signal)
+        else:
+            raise unreadable.by_keys(document)
+    except Malformed as problem:
+        yield Item(line, None, problem)
+
+
+def _messages(messages: Iterator[bytes | Malformed]) -> Iterator[Item]:
+    """Read messages that are protobuf or JSON, each of which may be compressed."""
+    unpacker, repeated = compression.MessageUnpacker(), RepeatedMessages()
+    for number, packed in enumerate(messages, 1):
         try:
-            if isinstance(document, Malformed):
-                raise document
-            if isinstance(document, dict) and engram.recognises(document):
-                yield from (Item(line, "Engram", found) for found in engram.read(document))
+            if isinstance(packed, Malformed):
+                raise packed
+            message = unpacker.unpack(packed)
+            if message.startswith(b"{"):
+                yield from _document(number, json_decoder.loads(message), repeated)
             else:
-                for span in json_decoder.spans(document):
-                    yield Item(line, "OTLP JSON", reading.operation(span, repeated))
-        except Malformed as problem:
-            yield Item(line, None, problem)
-
-
-def _protobuf(messages: Iterator[bytes | Malformed]) -> Iterator[Item]:
-    from memspan._otlp import protobuf
-
-    for number, message in enumerate(messages, 1):
-        try:
-            if isinstance(message, Malformed):
-                raise message
-            for span in protobuf.spans(message):
-                yield Item(number, "OTLP protobuf", reading.operation(span))
+                yield from _protobuf(number, message)
+        except orjson.JSONDecodeError as error:
+            yield Item(number, None, Malformed(f"not JSON: {error.msg}"))
         except Malformed as problem:
             yield Item(number, None, problem)
+            if isinstance(problem, compression.TooLarge):
+                return
+
+
+def _protobuf(number: int, message: bytes) -> Iterator[Item]:
+    from memspan._otlp import protobuf
+
+    spans = protobuf.spans(message)
+    try:
+        first = list(islice(spans, 1))
+    except Malformed as problem:
+        first = [problem]
+    if first and isinstance(first[0], Malformed) and (signal := other_signals.in_protobuf(message)):
+        yield Item(number, None, signal)
+    else:
+        for span in chain(first, spans):
+            yield Item(number, "OTLP protobuf", reading.operation(span))
 
 
 def _length_prefixed(file: io.BufferedReader) -> Iterator[bytes | Malformed]:
@@ -77,7 +124,7 @@ def _length_prefixed(file: io.BufferedReader) -> Iterator[bytes | Malformed]:
         if (size := int.from_bytes(prefix, "big")) > json_decoder.MAX_DOCUMENT:
             yield _too_long()
             return
-        yield file.read(size)
+        yield file.read(size) or Malformed("the message is empty")
 
 
 def _fields(file: io.BufferedReader) -> Iterator[bytes | Malformed]:

@@ -1,15 +1,17 @@
 """Imports a file of spans into a project's store."""
 
-import gzip
+import io
 import os
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from memspan._otlp.json_decoder import Malformed
 from memspan_collector import formatting
 from memspan_collector.errors import cannot
-from memspan_collector.ingest.files import formats
+from memspan_collector.ingest.files import compression, formats, unreadable
+from memspan_collector.ingest.files.other_signals import Signal
+from memspan_collector.ingest.files.unreadable import NotTraces
 from memspan_collector.model import Arrival, Operation, Rejection
 from memspan_collector.storage import PathLike, Storage
 
@@ -17,6 +19,8 @@ _BATCH = 2_000
 _BATCH_BYTES = 8 * 1024 * 1024
 _REJECTIONS_LISTED = 20
 _MAX_REJECTED_IN_A_ROW = 10_000
+_MAX_SKIPPED_IN_A_ROW = 100_000
+_WHOLE_FILE = 0
 
 
 @dataclass
@@ -33,7 +37,11 @@ class ImportReport:
     """Spans that are not about memory."""
     rejected: int = 0
     rejections: list[Rejection] = field(default_factory=list)
-    """The first few rejections."""
+    """The first few rejections. One at line 0 is about the whole file."""
+    skipped: int = 0
+    """Batches of metrics or logs."""
+    unit: str = "line"
+    """What a rejection's `line` counts: lines, or the messages of a binary file."""
 
     @property
     def summary(self) -> str:
@@ -46,13 +54,17 @@ class ImportReport:
             parts = [f"no memory spans among its {formatting.count(self.other, 'span')}"]
         else:
             parts = ["nothing imported" if self.rejected else "no memory spans; it is empty"]
-        parts += [f"{self.rejected:,} unreadable"] if self.rejected else []
+        if not any(rejection.line == _WHOLE_FILE for rejection in self.rejections):
+            parts += ["its metrics and logs passed over"] if self.skipped else []
+            parts += [f"{self.rejected:,} unreadable"] if self.rejected else []
         return f"{self.file}{f' ({self.format})' if self.format else ''}: {', '.join(parts)}."
 
     @property
     def problems(self) -> list[str]:
-        unit = "message" if self.format == "OTLP protobuf" else "line"
-        lines = [f"{r.file}, {unit} {r.line}: {r.cause}" for r in self.rejections]
+        lines = [
+            f"{r.file}{'' if r.line == _WHOLE_FILE else f', {self.unit} {r.line}'}: {r.cause}"
+            for r in self.rejections
+        ]
         if self.rejected > len(lines):
             lines.append(f"{self.file}: and {self.rejected - len(lines):,} more")
         return lines
@@ -61,6 +73,16 @@ class ImportReport:
         self.rejected += 1
         if len(self.rejections) < _REJECTIONS_LISTED:
             self.rejections.append(Rejection(self.file, line, cause))
+
+    def give_up(self, line: int, cause: str) -> None:
+        """List why the reading stopped, however many rejections are listed already."""
+        self.rejected = max(self.rejected, len(self.rejections[: _REJECTIONS_LISTED - 1]) + 1)
+        last = Rejection(self.file, line, f"{cause}; the rest of the file was not read")
+        self.rejections[_REJECTIONS_LISTED - 1 :] = [last]
+
+    def refuse(self, problem: Malformed) -> None:
+        """Replace any rejections of single lines with one of the whole file."""
+        self.rejected, self.rejections = 1, [Rejection(self.file, _WHOLE_FILE, str(problem))]
 
 
 def import_file(
@@ -95,34 +117,58 @@ def _batches(
     path: PathLike, report: ImportReport, progress: Callable[[int], object]
 ) -> Iterator[list[Operation]]:
     batch: list[Operation] = []
-    line = committed = rejected_in_a_row = 0
+    committed = 0
     try:
         with open(path, "rb") as file:
             seekable = file.seekable()
-            for line, format_, found in formats.items(file):
-                report.format = report.format or format_
-                if not isinstance(found, Operation):
-                    report.reject(line, str(found))
-                    rejected_in_a_row += 1
-                    if rejected_in_a_row < _MAX_REJECTED_IN_A_ROW:
-                        continue
-                    cause = (
-                        f"{rejected_in_a_row:,} values in a row are unreadable; "
-                        "the rest of the file was not read"
-                    )
-                    report.rejections[-1] = Rejection(report.file, line, cause)
-                    break
-                rejected_in_a_row = 0
-                batch.append(found)
-                report.other += found.is_context
+            for op in _operations(file, report):
+                batch.append(op)
+                report.other += op.is_context
                 read = file.tell() if seekable else 0
                 if len(batch) >= _BATCH or read - committed >= _BATCH_BYTES:
                     yield batch
                     batch, committed = [], read
                     progress(read)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        report.reject(line + 1, "the gzip data is cut off or damaged from here on")
     except OSError as error:
         raise cannot(f"read {report.file}", error) from error
     if batch:
         yield batch
+
+
+def _operations(file: io.BufferedReader, report: ImportReport) -> Iterator[Operation]:
+    """Yield the file's operations, and note in the report whatever else the file holds."""
+    line = rejected_in_a_row = skipped_in_a_row = 0
+    signals: set[str] = set()
+    try:
+        with compression.unpacked(file) as unpacked:
+            items, report.unit, named = formats.read(unpacked)
+            for line, format_, found in items:
+                report.format = report.format or format_
+                if isinstance(found, Operation):
+                    rejected_in_a_row = skipped_in_a_row = 0
+                    yield found
+                elif isinstance(found, Signal):
+                    signals.add(found)
+                    report.skipped += 1
+                    if (skipped_in_a_row := skipped_in_a_row + 1) >= _MAX_SKIPPED_IN_A_ROW:
+                        cause = f"{skipped_in_a_row:,} batches in a row are metrics or logs"
+                        report.give_up(line, cause)
+                        return
+                else:
+                    if isinstance(found, NotTraces) and not report.rejected:
+                        named = named or found
+                    report.reject(line, str(found))
+                    if (rejected_in_a_row := rejected_in_a_row + 1) >= _MAX_REJECTED_IN_A_ROW:
+                        report.give_up(
+                            line, f"{rejected_in_a_row:,} values in a row are unreadable"
+                        )
+                        break
+    except Malformed as problem:
+        report.refuse(problem)
+    except compression.Damaged as damage:
+        report.reject(line + 1, str(damage))
+    else:
+        if report.format is None and signals and not report.rejected:
+            report.refuse(unreadable.without_traces(signals))
+        elif report.format is None and named:
+            report.refuse(named)
