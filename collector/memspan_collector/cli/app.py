@@ -12,6 +12,7 @@ from memspan_collector.cli import (
     branch,
     check,
     collect,
+    context,
     demo,
     doctor,
     erase,
@@ -52,6 +53,7 @@ _add(check.check)
 _add(why.why)
 _add(turns.turns)
 _add(show.show)
+_add(context.context)
 _add(memory.memory)
 _add(branch.branch)
 _add(blame.blame)

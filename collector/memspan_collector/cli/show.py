@@ -11,12 +11,12 @@ from memspan_collector import formatting
 from memspan_collector.cli import options, terminal
 from memspan_collector.cli.check import describe_finding
 from memspan_collector.history.facts import Fact, how_known
-from memspan_collector.presentation import json_shapes, messages
+from memspan_collector.presentation import context, json_shapes, messages
 from memspan_collector.queries.highlights import calls_holding
 from memspan_collector.rules.findings import Replay
 
 _TEXT_SHOWN = 400
-_FINDINGS_SHOWN = 10
+_FINDINGS_SHOWN, _SEARCHES_SHOWN = 10, 10
 _LOADED_WIDTH = 18
 
 
@@ -40,6 +40,9 @@ def show(
         )
         return
     print_replay(replay)
+    if call := queries.context(replay.turn.id).answering:
+        more = f"`memspan context {formatting.short_id(replay.turn.id)}` shows what came and went."
+        terminal.say("", terminal.fields(("Prompt", f"{context.contents(call)}\n{more}")))
     if lines := messages.chat_history(history):
         summaries = history.summary.lineage() if history.summary else ()
         rows = [
@@ -72,8 +75,7 @@ def describe(replay: Replay) -> Iterator[RenderableType]:
         yield from (describe_finding(finding), "")
     if (more := len(replay.findings) - _FINDINGS_SHOWN) > 0:
         yield from (f"{formatting.count(more, 'more finding')}; --json lists all.", "")
-    searches = [messages.search(op) for op in replay.of_kind(Kind.RETRIEVE)]
-    yield from searches or ["No search is on record."]
+    yield from _searches(replay)
     if replay.facts:
         yield from (terminal.plain(messages.tally(replay), "bold"), "", _facts(replay))
     if replay.changes:
@@ -83,21 +85,37 @@ def describe(replay: Replay) -> Iterator[RenderableType]:
         yield from (terminal.plain(note, "yellow") for note in notes)
 
 
+def _searches(replay: Replay) -> list[str]:
+    lines = [messages.search(op) for op in replay.of_kind(Kind.RETRIEVE)]
+    if len(lines) <= 1:
+        return lines or ["No search is on record."]
+    listed = [f"{number}. {line}" for number, line in enumerate(lines[:_SEARCHES_SHOWN], 1)]
+    if more := len(lines) - len(listed):
+        listed.append(
+            f"{formatting.count(more, 'more search', 'more searches')}; --json lists all."
+        )
+    return listed
+
+
 def _facts(replay: Replay) -> Table:
     table = terminal.table("Rank", "Score", "Memory", "Loaded")
     table.columns[3].max_width = _LOADED_WIDTH
-    prompts = len(replay.of_kind(Kind.PROMPT))
+    prompts, searches = len(replay.of_kind(Kind.PROMPT)), replay.of_kind(Kind.RETRIEVE)
     any_status = any(fact.status or fact.status_now for fact in replay.facts)
     if any_status:
         table.add_column("Status then", overflow="fold")
     for fact in replay.facts:
         hit, style = fact.hit, "bold" if fact.loaded else ""
-        numbers = ", ".join(map(str, calls_holding(fact, replay)))
-        calls = [f"call {numbers} of {prompts}"] if numbers and prompts > 1 else []
+        numbers = calls_holding(fact, replay) if prompts > 1 else []
+        calls = [f"{messages.numbered('call', numbers)} of {prompts}"] if numbers else []
+        remarks = [
+            *filter(None, [messages.searches_finding(fact, searches)]),
+            *messages.remarks(fact),
+        ]
         table.add_row(
             "" if hit is None or hit.rank is None else str(hit.rank),
             "" if hit is None or hit.score is None else f"{hit.score:.3g}",
-            _lines(formatting.text(fact.content), style, fact.id, *messages.remarks(fact)),
+            _lines(formatting.text(fact.content), style, fact.id, *remarks),
             _lines(messages.loaded(fact), style, how_known(fact), *calls),
             *([_status(fact)] if any_status else []),
         )

@@ -112,6 +112,13 @@ def answering_prompt(scene: Scene) -> Operation | None:
     return next(reversed(replied_to or prompts), None)
 
 
+def instructions(messages: Sequence[Message] | None) -> str | None:
+    """Return the beginning of the system prompt, which tells one agent's calls from another's."""
+    if messages and messages[0].role == "system":
+        return messages[0].text[:_INSTRUCTIONS_COMPARED]
+    return None
+
+
 def is_fully_recorded(prompt: Operation) -> bool:
     return prompt.messages is not None and not prompt.gaps and not prompt.trimmed
 
@@ -257,11 +264,8 @@ def _is_own_step(prompt: Operation, reply: str, messages: Sequence[Message]) -> 
     A step, such as code from which a framework took the answer, is written under the agent's usual
     instructions and stays in the history as an assistant message.
     """
-    instructions = [
-        each[0].text[:_INSTRUCTIONS_COMPARED] if each and each[0].role == "system" else None
-        for each in (prompt.messages, messages)
-    ]
-    if prompt.purpose is not None or not instructions[0] or instructions[0] != instructions[1]:
+    own = instructions(prompt.messages)
+    if prompt.purpose is not None or not own or own != instructions(messages):
         return False
     return PromptText([message for message in messages if message.role == "assistant"]).holds(reply)
 

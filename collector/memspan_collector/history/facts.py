@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -98,6 +99,12 @@ class Fact:
     def is_old_version(self) -> bool:
         """Whether the text had already been replaced when the turn used it."""
         return self.is_older_than(self.then.version)
+
+    def found_by(self, search: Operation) -> Fact:
+        """Return a copy whose rank, score and selection are those of this one search."""
+        narrowed = copy.copy(self)
+        narrowed.hits = [(op, hit) for op, hit in self.hits if op is search]
+        return narrowed
 
     def state_at(self, op: Operation) -> tuple[State, Status | None]:
         """Return the state and status as of `op`. Expiry is still judged at `moment`."""

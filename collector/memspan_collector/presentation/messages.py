@@ -3,7 +3,7 @@
 Everything here is plain text that may hold users' words: escape it where it is shown.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from memspan.conventions import Kind, Presence, Role
@@ -69,6 +69,13 @@ def tally(replay: Replay) -> str:
         if None in answers:
             parts.append(f"{answers.count(None):,} not known to be {verb} or not")
     return ", ".join(parts)
+
+
+def searches_finding(fact: Fact, searches: Sequence[Operation]) -> str | None:
+    """Name the searches that returned a memory, if the turn had several."""
+    found = {op.span for op, _ in fact.hits}
+    numbers = [number for number, op in enumerate(searches, 1) if op.span in found]
+    return f"from {numbered('search', numbers, 'searches')}" if numbers and searches[1:] else None
 
 
 def search(op: Operation) -> str:
@@ -204,14 +211,20 @@ def summary_origin(summary: Summary, shown: TurnSummary) -> str:
 
 
 def turns_of(messages: Sequence[EarlierMessage]) -> str:
-    """Name the messages' turns, as in "turns 1 to 3, 7"."""
-    numbers = sorted({message.number for message in messages})
+    return numbered("turn", (message.number for message in messages))
+
+
+def numbered(noun: str, numbers: Iterable[int], plural: str | None = None) -> str:
+    """Name things by their numbers, as in "turns 1 to 3, 7"."""
+    ordered = sorted(set(numbers))
     runs = [
         [number for _, number in run]
-        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+        for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])
     ]
-    ranges = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs)
-    return f"turn{'s' * (len(numbers) > 1)} {ranges}"
+    ranges = [f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs]
+    if len(ranges) > _RANGES_LISTED:
+        ranges[_RANGES_LISTED - 1 : -1] = ["…"]
+    return f"{plural or noun + 's' if ordered[1:] else noun} {', '.join(ranges)}"
 
 
 def session_and_user(turn: TurnSummary) -> list[str | None]:
@@ -249,6 +262,7 @@ def clue(piece: Clue, beside_turn: str | None) -> str:
     return f"{piece.how}: {piece.text}{elsewhere}"
 
 
+_RANGES_LISTED = 6
 _UNSEEN = {
     Unseen.EVERYTHING: (
         "No turn or memory is recorded",

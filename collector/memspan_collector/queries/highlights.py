@@ -7,6 +7,7 @@ This module only finds the characters to highlight, and prefers none to the wron
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +21,7 @@ from memspan.conventions import IN_PROMPT, Kind, Presence
 from memspan_collector.history import claims
 from memspan_collector.history.facts import Fact
 from memspan_collector.history.scene import Scene
-from memspan_collector.model import Operation
+from memspan_collector.model import Mention, Operation
 
 _MIN_FRAGMENT = 10
 _MAX_COPIES = 50
@@ -64,23 +65,57 @@ def calls_holding(fact: Fact, scene: Scene) -> list[int]:
 
 
 def call(scene: Scene, prompt: Operation) -> HighlightedPrompt:
-    checks = {m.id: m for m in prompt.mentions if m.presence in IN_PROMPT}
-    facts = [fact for fact in scene.facts if fact.id in checks]
+    highlighter = Highlighter(scene)
+    facts, marks = highlighter.facts(prompt), highlighter.marks(prompt)
     if prompt.messages is None:
         return HighlightedPrompt(prompt, None, facts, facts)
-    messages = []
-    for index, (role, text) in enumerate(prompt.messages):
-        wanted = []
-        for fact in facts:
-            if (check := checks[fact.id]).message in (index, None):
-                version = fact.memory.version_with(check.fingerprint)
-                content = version.content if version and version.content else fact.content
-                wanted.append((fact, content, check.presence is Presence.PARTIAL))
-        messages.append(MarkedMessage(role, text, _marks(text, wanted) if wanted else []))
+    messages = [
+        MarkedMessage(role, text, marks.get(index, []))
+        for index, (role, text) in enumerate(prompt.messages)
+    ]
     marked = {mark.fact.id for message in messages for mark in message.marks}
     return HighlightedPrompt(
         prompt, messages, facts, [fact for fact in facts if fact.id not in marked]
     )
+
+
+class Highlighter:
+    """Highlights the prompts of one turn. A message that several repeat is searched once."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._facts = {fact.id: fact for fact in scene.facts}
+        self._cache: dict[tuple[object, ...], list[Highlight]] = {}
+
+    def facts(self, prompt: Operation) -> list[Fact]:
+        """Return the memories that were found in the prompt, in the turn's order."""
+        found = {check.id for check in prompt.mentions if check.presence in IN_PROMPT}
+        return [fact for id_, fact in self._facts.items() if id_ in found]
+
+    def marks(self, prompt: Operation) -> dict[int, list[Highlight]]:
+        """Return the highlights by the index of their message."""
+        messages = prompt.messages or []
+        checks: dict[int, list[Mention]] = defaultdict(list)
+        for check in prompt.mentions:
+            if check.presence in IN_PROMPT and check.id in self._facts:
+                for index in range(len(messages)) if check.message is None else [check.message]:
+                    checks[index].append(check)
+        return {
+            index: self._in_message(messages[index].text, own)
+            for index, own in checks.items()
+            if index < len(messages)
+        }
+
+    def _in_message(self, text: str, checks: Sequence[Mention]) -> list[Highlight]:
+        key = (text, *((check.id, check.fingerprint, check.presence) for check in checks))
+        if key not in self._cache:
+            wanted = []
+            for check in checks:
+                fact = self._facts[check.id]
+                version = fact.memory.version_with(check.fingerprint)
+                content = version.content if version and version.content else fact.content
+                wanted.append((fact, content, check.presence is Presence.PARTIAL))
+            self._cache[key] = _marks(text, wanted)
+        return self._cache[key]
 
 
 def _marks(text: str, wanted: Sequence[tuple[Fact, Any, bool]]) -> list[Highlight]:

@@ -37,6 +37,7 @@ from memspan_collector.index.index import IndexView
 from memspan_collector.model import IN_TURN, Health, TextPair, TurnSummary
 from memspan_collector.progress import Progress, no_progress
 from memspan_collector.queries.bulk import BulkQueries
+from memspan_collector.queries.context_changes import TurnContext, turn_contexts
 from memspan_collector.queries.findings import FindingQueries
 from memspan_collector.queries.knowledge import Knowledge, knowledge
 from memspan_collector.queries.latency import latencies
@@ -290,6 +291,18 @@ class Queries:
     @gc_paused()
     def chat_history(self, scene: Scene) -> ChatHistory:
         return SessionHistory(scene, self.view.inquiry(), self.lookup).history
+
+    def context(self, turn: str) -> TurnContext:
+        """Return what filled each prompt of a turn, and what came and went."""
+        return TurnContext(*self._scene(turn), self.lookup)
+
+    @gc_paused()
+    def session_context(self, session: str, start: int, limit: int) -> Slice[TurnContext]:
+        """Return the same for a page of a session's turns."""
+        start = first_of_page(total := self.turns.length(session), limit, start)
+        keys = [IN_TURN + turn.id for turn in self.turns.in_session(session, start, limit)]
+        inquiry = self._inquiry()
+        return Slice(turn_contexts(inquiry.load(keys), inquiry, self.lookup), start, total)
 
     def knowledge(self, turn: TurnSummary, limit: int) -> Knowledge:
         (scene, inquiry), number = self._scene(turn.id), self.turns.number(turn)

@@ -208,7 +208,10 @@ def pager(shown: Slice[Any], size: int, noun: str, name: str = "start") -> Html:
     last = (shown.total - 1) // size * size
     return tag(
         "div.pager",
-        tag("span", f"{noun} {shown.start + 1:,} to {shown.end:,} of {shown.total:,}"),
+        tag(
+            "span",
+            f"{noun} {shown.start + 1:,}{f' to {shown.end:,}' * (size > 1)} of {shown.total:,}",
+        ),
         (
             link(address.here(**{name: start}), label, style="button")
             if exists

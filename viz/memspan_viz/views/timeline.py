@@ -9,6 +9,7 @@ from memspan_viz.components.markup import Html, heading, note, put, tag
 from memspan_viz.components.palette import tint
 from memspan_viz.context import Context
 from memspan_viz.figures import timeline as figure
+from memspan_viz.views import session_context
 
 _TURNS_SHOWN, _ROWS_SHOWN = 25, 25
 
@@ -41,12 +42,14 @@ def show(context: Context) -> None:
     put(tag("div.toolbar", _legend(), parts.pager(steps, _TURNS_SHOWN, "Turns", "first")))
     if not rows.total:
         put(note("These turns wrote, retrieved and loaded no memory."))
+        session_context.show(session, context)
         return
     with st.container(key="timeline"):
         controls.chart(
             figure.draw(steps.items, rows.items), "timeline", lambda id_: address.go(turn=id_)
         )
     put(parts.pager(rows, _ROWS_SHOWN, "Changed and most used first: memories", "rows"))
+    session_context.show(session, context)
 
 
 def _window(session: str, start: int, length: int) -> None:

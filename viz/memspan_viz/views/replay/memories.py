@@ -5,13 +5,25 @@ from memspan_collector import formatting
 from memspan_collector.history.facts import Fact, how_known
 from memspan_collector.history.selection import Slice, cut
 from memspan_collector.history.status import word
+from memspan_collector.model import Operation
 from memspan_collector.presentation import glossary, messages
 from memspan_collector.queries import highlights
 from memspan_collector.queries.knowledge import Known, Shift
 from memspan_collector.rules.findings import Replay
 from memspan_viz import address
 from memspan_viz.components import controls, lineage, parts, spreadsheet
-from memspan_viz.components.markup import Content, Html, aside, heading, put, row, table, tag, text
+from memspan_viz.components.markup import (
+    Content,
+    Html,
+    aside,
+    heading,
+    link,
+    put,
+    row,
+    table,
+    tag,
+    text,
+)
 from memspan_viz.context import Context
 from memspan_viz.figures import flow
 from memspan_viz.figures import operations as operations_figure
@@ -33,16 +45,18 @@ _OPERATIONS_SHOWN = 25
 
 
 def facts(replay: Replay, context: Context) -> None:
-    searches = [messages.search(op) for op in replay.of_kind(Kind.RETRIEVE)]
-    said = [tag("span.line", formatting.shorten(s, 400), ".") for s in searches[:_SEARCHES_SHOWN]]
-    put(
-        heading("What reached the prompt", said or "No search is on record for this turn."),
-        parts.folded(len(searches) - _SEARCHES_SHOWN, "search", "searches"),
-    )
-    if not replay.facts:
+    searches, number = replay.of_kind(Kind.RETRIEVE), address.number("search")
+    chosen = searches[number - 1] if number and number <= len(searches) else None
+    if searches[1:]:
+        guide = f"{len(searches):,} searches ran. A rank and a score count within one search."
+        put(heading("What reached the prompt", guide), _searches(searches, chosen, replay))
+    else:
+        said = [formatting.shorten(messages.search(op), 400) + "." for op in searches]
+        put(heading("What reached the prompt", said or "No search is on record for this turn."))
+    listed = replay.facts if chosen is None else _hits_of(chosen, replay)
+    if not listed:
         return
-    controls.chart(flow.draw(replay.facts, replay.at_fault), "flow")
-    listed = replay.facts
+    controls.chart(flow.draw(listed, replay.at_fault), "flow")
     if len(listed) > _ROWS_SHOWN:
         listed = sorted(listed, key=lambda f: (f.id not in replay.at_fault, not f.loaded))
     shown = cut(listed, _ROWS_SHOWN, address.number("rows") or 0)
@@ -58,14 +72,46 @@ def facts(replay: Replay, context: Context) -> None:
         spreadsheet.button("turn", lambda: _csv(replay))
 
 
+def _searches(searches: list[Operation], chosen: Operation | None, replay: Replay) -> Content:
+    """List a turn's searches. Each links to a view of its hits alone."""
+    shown = cut(searches, _SEARCHES_SHOWN, address.number("searches") or 0)
+    rows = []
+    for number, op in enumerate(shown.items, shown.start + 1):
+        answers = [fact.loaded for fact in _hits_of(op, replay)]
+        unknown = aside(f"{answers.count(None):,} not known") if None in answers else None
+        loaded = None if set(answers) == {None} else f"{answers.count(True):,}"
+        name = f"Search\N{NO-BREAK SPACE}{number:,}"
+        rows.append(
+            row(
+                tag("b", name)
+                if op is chosen
+                else link(address.here(search=number, rows=None), name),
+                text(messages.search(op), 400),
+                [loaded, unknown],
+                style="loaded" if op is chosen else "",
+            )
+        )
+    everything = link(address.here(search=None, rows=None), "Show the hits of all searches")
+    return [
+        table("searches", ("Show hits", "What was asked", "Loaded"), rows),
+        parts.pager(shown, _SEARCHES_SHOWN, "Searches", "searches"),
+        aside(everything) if chosen else None,
+    ]
+
+
+def _hits_of(search: Operation, replay: Replay) -> list[Fact]:
+    facts = {fact.id: fact for fact in replay.facts}
+    return [facts[hit.id].found_by(search) for hit in search.mentions if hit.id in facts]
+
+
 def _fact_row(fact: Fact, replay: Replay, has_status: bool) -> Html:
     hit = fact.hit
     known = how_known(fact)
     if len(highlights.prompts(replay)) > 1 and (calls := highlights.calls_holding(fact, replay)):
-        numbers = formatting.listing([str(number) for number in calls])
-        known = f"seen in model {'call' if len(calls) == 1 else 'calls'} {numbers}"
+        known = f"seen in {messages.numbered('model call', calls)}"
     elif fact.selected and fact.loaded is False and not fact.loads:
         known = f"selected, but {known}"
+    found_by = messages.searches_finding(fact, replay.of_kind(Kind.RETRIEVE))
     unchanged = word(fact.status_now) == word(fact.status) and fact.status is not None
     now = aside("the same") if unchanged else parts.status(fact.status_now)
     return row(
@@ -73,6 +119,7 @@ def _fact_row(fact: Fact, replay: Replay, has_status: bool) -> Html:
         "" if hit is None or hit.score is None else f"{hit.score:.3g}",
         [
             parts.memory_link(fact.id, fact.content),
+            found_by and aside(found_by),
             (aside(formatting.shorten(remark, 300)) for remark in messages.remarks(fact)),
         ],
         [parts.loaded(fact), aside(known), branches.row_link(fact, replay)],

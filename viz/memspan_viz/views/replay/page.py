@@ -9,13 +9,14 @@ from memspan_viz import address
 from memspan_viz.components import parts
 from memspan_viz.components.markup import heading, put
 from memspan_viz.context import Context
-from memspan_viz.views.replay import branches, memories, prompts, stepper, verdict
+from memspan_viz.views.replay import branches, memories, prompt_context, prompts, stepper, verdict
 
 _SECTIONS: tuple[Callable[[Replay, Context], None], ...] = (
     verdict.dialogue,
     verdict.findings,
     verdict.expectation,
     memories.facts,
+    prompt_context.show,
     prompts.chat_history,
     branches.show,
     memories.origins,

@@ -38,7 +38,7 @@ def model_calls(replay: Replay, context: Context) -> None:
             more = parts.health_link("See how to capture it")
             put(heading("The prompt", "It was not captured. ", more))
         return
-    shown = cut(prompts, _CALLS_SHOWN, address.number("calls") or 0)
+    shown = cut(prompts, _CALLS_SHOWN, _first_call_shown())
     title = "The prompt" if len(prompts) == 1 else f"The prompts of {len(prompts):,} model calls"
     calls = (
         _call(highlights.call(replay, op), number if len(prompts) > 1 else None, replay)
@@ -48,6 +48,12 @@ def model_calls(replay: Replay, context: Context) -> None:
         heading(title, "What the model was sent. Memories are highlighted."),
         tag("div.stack", calls, parts.pager(shown, _CALLS_SHOWN, "Calls", "calls")),
     )
+
+
+def _first_call_shown() -> int:
+    """Return the start of the page that the URL names, or else of the one with the chosen call."""
+    start = address.number("calls")
+    return (address.number("call") or 0) // _CALLS_SHOWN * _CALLS_SHOWN if start is None else start
 
 
 def _call(call: HighlightedPrompt, number: int | None, replay: Replay) -> Html:
