@@ -19,7 +19,7 @@ from memspan._instrument.adapter import Adapter, Target
 from memspan._instrument.mapping import Verb
 from memspan._lifecycle import flush, init, shutdown
 from memspan._registry import wrap
-from memspan._turn import Turn, current_turn, turn
+from memspan._turn import Turn, current_turn, feedback, turn
 
 __all__ = [
     "Adapter",
@@ -28,6 +28,7 @@ __all__ = [
     "Turn",
     "Verb",
     "current_turn",
+    "feedback",
     "flush",
     "forget",
     "init",

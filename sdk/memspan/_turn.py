@@ -12,13 +12,15 @@ from typing import Any, TypeVar, cast, overload
 from uuid import UUID
 
 from memspan import conventions as names
-from memspan._core import turn_context, turn_spans
+from memspan._core import active, turn_context, turn_spans
 from memspan._core.turn_state import Activation, TurnState
 from memspan._core.verbs import Verbs
-from memspan._guard import Guard
+from memspan._guard import Guard, warn_once
 from memspan._instrument.turn_observer import TurnObserver
 from memspan._instrument.wrapper import Args, Kwargs, wrap
+from memspan._otlp import destination
 from memspan._signals import reraise_signal
+from memspan._text.capture import bounded_id
 from memspan._text.messages import read_prompt, spoken_text
 from memspan.conventions import Kind
 
@@ -60,12 +62,13 @@ class Turn(Verbs):
         """Record the reply that the user got. Without this, it is the model's last reply."""
         turn_spans.record_answer(self._state, answer)
 
-    def feedback(self, ok: bool, note: str | None = None) -> None:
-        """Mark the answer as good or bad."""
+    def feedback(self, ok: bool, note: str | None = None, *, expected: str | None = None) -> None:
+        """Mark the answer as good or bad. `expected` is the fact that it should have used."""
         if builder := self._span_builder(Kind.FEEDBACK):
             with builder:
                 builder.set_number(names.FEEDBACK_OK, bool(ok))
                 builder.set_text(names.REASON, note)
+                builder.set_text(names.INPUT, expected)
 
     def __enter__(self) -> Turn:
         return self._enter(sys._getframe(1))
@@ -177,6 +180,30 @@ def current_turn() -> Turn | None:
             # An inferred turn has no handle until the program asks for one.
             return (state.handle and state.handle()) or Turn.__new__(Turn)._attach(state)
     return None
+
+
+def feedback(
+    turn_id: str, ok: bool, note: str | None = None, *, expected: str | None = None
+) -> None:
+    """Mark a turn's answer as good or bad, from any process that records, at any later time.
+
+    Args:
+        turn_id: The whole `turn.id`.
+        note: What was wrong, or any other remark.
+        expected: The fact that the agent should have used. A bad turn then shows why it did not.
+    """
+    with Guard("record feedback"):
+        id_ = turn_id.id if isinstance(turn_id, Turn) else turn_id
+        if not isinstance(id_, str | int | UUID) or not str(id_).strip():
+            warn_once("feedback() needs a turn's id; this feedback is not recorded")
+        elif active.recorder is None and not destination.disabled_by():
+            warn_once("feedback() records nothing unless memspan.init() has been called")
+        else:
+            turn = current_turn()
+            if turn is None or turn.id != id_:
+                turn = Turn(None, None, None)
+                turn.id = bounded_id(str(id_).strip())
+            turn.feedback(ok, note, expected=expected)
 
 
 class _DecoratedCall(TurnObserver):

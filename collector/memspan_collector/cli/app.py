@@ -17,6 +17,7 @@ from memspan_collector.cli import (
     doctor,
     erase,
     export,
+    feedback,
     importing,
     memory,
     options,
@@ -55,6 +56,7 @@ _add(turns.turns)
 _add(show.show)
 _add(context.context)
 _add(memory.memory)
+_add(feedback.feedback)
 _add(branch.branch)
 _add(blame.blame)
 _add(test.run_tests, "test")

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import typer
@@ -10,8 +10,10 @@ from memspan.conventions import Kind
 from memspan_collector import formatting
 from memspan_collector.cli import options, terminal
 from memspan_collector.cli.check import describe_finding
+from memspan_collector.cli.why import describe_complaint
 from memspan_collector.history.facts import Fact, how_known
 from memspan_collector.presentation import context, json_shapes, messages
+from memspan_collector.queries.complaints import explain
 from memspan_collector.queries.highlights import calls_holding
 from memspan_collector.rules.findings import Replay
 
@@ -34,12 +36,13 @@ def show(
     queries = location.open().queries()
     replay = queries.replay(turn, policy)
     history = queries.chat_history(replay)
+    complaint = explain(replay, queries)
     if json:
         terminal.print_json(
-            json_shapes.replay_as_json(replay, history, with_prompts=not no_prompts)
+            json_shapes.replay_as_json(replay, history, complaint, with_prompts=not no_prompts)
         )
         return
-    print_replay(replay)
+    terminal.say(*describe(replay, describe_complaint(replay, complaint)))
     if call := queries.context(replay.turn.id).answering:
         more = f"`memspan context {formatting.short_id(replay.turn.id)}` shows what came and went."
         terminal.say("", terminal.fields(("Prompt", f"{context.contents(call)}\n{more}")))
@@ -58,7 +61,7 @@ def print_replay(replay: Replay) -> None:
     terminal.say(*describe(replay))
 
 
-def describe(replay: Replay) -> Iterator[RenderableType]:
+def describe(replay: Replay, why: Sequence[RenderableType] = ()) -> Iterator[RenderableType]:
     turn = replay.turn
     about = [turn.id, formatting.local_time(turn.started), *messages.session_and_user(turn)]
     yield from (
@@ -71,6 +74,8 @@ def describe(replay: Replay) -> Iterator[RenderableType]:
         ),
         "",
     )
+    if why:
+        yield from (*why, "")
     for finding in replay.findings[:_FINDINGS_SHOWN]:
         yield from (describe_finding(finding), "")
     if (more := len(replay.findings) - _FINDINGS_SHOWN) > 0:

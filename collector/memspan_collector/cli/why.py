@@ -2,10 +2,16 @@ from dataclasses import asdict
 from typing import Annotated
 
 import typer
+from rich.console import RenderableType
+from rich.table import Table
 
 from memspan_collector.cli import options, terminal
 from memspan_collector.diagnosis.stages import Diagnosis, Stage
+from memspan_collector.formatting import short_id
+from memspan_collector.history.scene import Scene
+from memspan_collector.presentation import messages
 from memspan_collector.presentation.glossary import STAGES
+from memspan_collector.queries.complaints import Complaint
 
 _NEXT_COMMANDS = {
     Stage.RETIRED: "memspan memory ID",
@@ -29,13 +35,26 @@ def why(
         print_diagnosis(diagnosis)
 
 
+def describe_complaint(scene: Scene, complaint: Complaint | None) -> list[RenderableType]:
+    """Describe the `why` of a turn that was marked bad, or say how to get one."""
+    if complaint is not None:
+        return [_describe(complaint.diagnosis, messages.expected(complaint))]
+    if scene.turn and scene.judged_bad and scene.has_text:
+        command = f"memspan feedback {short_id(scene.turn.id)} --bad --expect TEXT"
+        return [f"To see why a fact was missed, name it: `{command}`."]
+    return []
+
+
 def print_diagnosis(diagnosis: Diagnosis) -> None:
+    terminal.say(_describe(diagnosis))
+
+
+def _describe(diagnosis: Diagnosis, expected: str | None = None) -> Table:
     step, command = STAGES[diagnosis.stage].next_step, _NEXT_COMMANDS.get(diagnosis.stage)
-    terminal.say(
-        terminal.fields(
-            ("Stage", terminal.plain(diagnosis.stage, "bold")),
-            ("Why", diagnosis.message),
-            ("Memory", next(iter(diagnosis.memories), None)),
-            ("Next", f"{step}: `{command}`." if command else f"{step}."),
-        )
+    return terminal.fields(
+        ("Expected", expected),
+        ("Stage", terminal.plain(diagnosis.stage, "bold")),
+        ("Why", diagnosis.message),
+        ("Memory", next(iter(diagnosis.memories), None)),
+        ("Next", f"{step}: `{command}`." if command else f"{step}."),
     )

@@ -76,6 +76,8 @@ def _of_operations(scene: Scene) -> list[str]:
             found += [Count.SEARCHES] if op.failed else [Count.SEARCHES, Count.ANSWERED_SEARCHES]
         elif kind in WRITES:
             found.append(Count.WRITES)
+        elif kind is Kind.FEEDBACK and scene.turn is None:
+            found.append(Named.GAP + "feedback names a turn that is not on record")
         elif kind is Kind.FEEDBACK:
             found.append(Count.FEEDBACK)
     return found

@@ -120,11 +120,21 @@ class Fact:
         return mine.fingerprint != current.fingerprint and mine.number < current.number
 
 
+def without_feedback(operations: Sequence[Operation]) -> list[Operation]:
+    """Feedback comes at any time and by any clock, so it says nothing of when a turn ran."""
+    return [op for op in operations if op.kind is not Kind.FEEDBACK]
+
+
 def missing_spans(operations: Sequence[Operation]) -> int | None:
     """Count a turn's lost spans. Return None if the end span, which has the total, is lost."""
     # Use the last end span: an inferred turn gets another each time a model call continues it.
-    for arrived in range(len(operations) - 1, -1, -1):
-        if (end := operations[arrived]).kind is Kind.TURN:
+    for place in range(len(operations) - 1, -1, -1):
+        if (end := operations[place]).kind is Kind.TURN:
+            # The end span's total has no feedback from other processes.
+            arrived = sum(
+                op.kind is not Kind.FEEDBACK or op.process == end.process
+                for op in operations[:place]
+            )
             return None if end.turn_spans is None else max(end.turn_spans - arrived, 0)
     return None
 
@@ -160,8 +170,10 @@ def facts_of(operations: Sequence[Operation], history: History) -> list[Fact]:
     if found:
         _decide_loaded(found.values(), operations, loads)
     facts = [fact for fact in found.values() if fact.hits or fact.loads or fact.loaded]
-    for fact in facts:
-        _add_state(fact, history.memory(fact.id), operations[-1].position)
+    if facts:
+        end = without_feedback(operations)[-1].position
+        for fact in facts:
+            _add_state(fact, history.memory(fact.id), end)
     return facts
 
 

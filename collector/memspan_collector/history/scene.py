@@ -8,7 +8,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from memspan.conventions import Kind
-from memspan_collector.history.facts import Fact, facts_of, is_whole, missing_spans
+from memspan_collector.history.facts import (
+    Fact,
+    facts_of,
+    is_whole,
+    missing_spans,
+    without_feedback,
+)
 from memspan_collector.history.history import History
 from memspan_collector.history.memory import Change, Event
 from memspan_collector.model import Operation, TurnSummary
@@ -33,8 +39,8 @@ class Scene:
 
     @property
     def ended(self) -> int:
-        """When the last operation ended, which may be later feedback."""
-        return self.operations[-1].ended
+        """When the last operation ended, not counting feedback."""
+        return (without_feedback(self.operations) or self.operations)[-1].ended
 
     @cached_property
     def facts(self) -> list[Fact]:
@@ -77,7 +83,7 @@ class Scene:
             for op in reversed(self.operations)
             if op.kind not in (Kind.FEEDBACK, Kind.TURN_START) and op.purpose is None
         )
-        return next(work, self.operations[-1])
+        return next(work, None) or (without_feedback(self.operations) or self.operations)[-1]
 
     @cached_property
     def side_calls(self) -> dict[int | None, str]:
@@ -109,6 +115,16 @@ class Scene:
         return next(reversed(self.of_kind(Kind.FEEDBACK)), None)
 
     @property
+    def expected(self) -> str | None:
+        """The fact that the feedback says the agent should have used."""
+        return None if self.feedback is None else self.feedback.input
+
+    @property
+    def has_text(self) -> bool:
+        """False if the scene was recorded with content capture off, or its text was erased."""
+        return any(op.has_content for op in without_feedback(self.operations))
+
+    @property
     def judged_bad(self) -> bool:
         return self.feedback is not None and self.feedback.feedback_ok is False
 
@@ -128,7 +144,9 @@ def load_scenes(keys: Collection[str], history: History) -> dict[str, Scene]:
 
 
 def _summary(operations: Sequence[Operation]) -> TurnSummary | None:
-    if (id_ := operations[0].turn) is None:
+    # Feedback may name a turn that was pruned, has not arrived or never existed.
+    operations = without_feedback(operations)
+    if not operations or (id_ := operations[0].turn) is None:
         return None
     frames = [op for op in operations if op.kind in (Kind.TURN_START, Kind.TURN)]
     # The SDK records the chosen answer on the turn's end span; no side call overrides it.

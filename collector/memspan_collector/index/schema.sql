@@ -29,7 +29,7 @@ CREATE TABLE scenes (
     partition_key INTEGER NOT NULL,
     started INTEGER NOT NULL,
     finished INTEGER NOT NULL,
-    ended INTEGER NOT NULL,  -- feedback included
+    ended INTEGER NOT NULL,  -- side calls included
     judged_bad_at INTEGER,
     counter INTEGER NOT NULL
 );

@@ -45,7 +45,9 @@ class _Trace:
     def __init__(self, foreign: list[Operation], native: list[Operation]) -> None:
         self.id = foreign[0].trace_id
         self.spans = {op.span_id: op for op in sorted(foreign, key=lambda op: op.position)}
-        self._native = sorted(native, key=lambda op: op.position)
+        # Feedback may be given inside a later request, whose spans are no part of its turn.
+        work = (op for op in native if op.kind is not Kind.FEEDBACK)
+        self._native = sorted(work, key=lambda op: op.position)
         self.own = [op for op in self._native if op.trace_id == self.id]
         self._own_ids = {op.span_id for op in self.own}
         ends = [op for op in self.spans.values() if op.kind is Kind.TURN]

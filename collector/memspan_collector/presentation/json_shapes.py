@@ -9,8 +9,10 @@ from memspan_collector.history.chat_history import ChatHistory
 from memspan_collector.history.facts import Fact
 from memspan_collector.history.history import History, merge_outcome
 from memspan_collector.history.memory import Event
+from memspan_collector.history.scene import Scene
 from memspan_collector.model import TurnSummary
 from memspan_collector.presentation import messages
+from memspan_collector.queries.complaints import Complaint
 from memspan_collector.queries.highlights import calls_holding
 from memspan_collector.queries.story import Story
 from memspan_collector.rules.findings import Finding, Replay
@@ -100,12 +102,22 @@ def story_as_json(story: Story) -> dict[str, Any]:
     }
 
 
-def replay_as_json(replay: Replay, history: ChatHistory, *, with_prompts: bool) -> dict[str, Any]:
-    feedback = replay.feedback
+def feedback_as_json(scene: Scene, complaint: Complaint | None) -> dict[str, Any]:
+    op, why = scene.feedback, None
+    expected = {} if scene.expected is None else {"expected": scene.expected}
+    if complaint is not None:
+        asked = {"expected": complaint.expected, "from_note": complaint.from_note}
+        why = asdict(complaint.diagnosis) | asked
+    return {"feedback": op and {"ok": op.feedback_ok, "note": op.reason, **expected}, "why": why}
+
+
+def replay_as_json(
+    replay: Replay, history: ChatHistory, complaint: Complaint | None = None, *, with_prompts: bool
+) -> dict[str, Any]:
     return {
         **turn_as_json(replay.turn),
         "error": replay.error,
-        "feedback": feedback and {"ok": feedback.feedback_ok, "note": feedback.reason},
+        **feedback_as_json(replay, complaint),
         "findings": list(map(finding_as_json, replay.findings)),
         "memories": [_fact_as_json(fact, replay) for fact in replay.facts],
         "searches": [

@@ -22,6 +22,7 @@ from memspan_collector.history.facts import Fact
 from memspan_collector.history.history import History, WriteOutcome, merge_outcome
 from memspan_collector.history.memory import Change, Event, Version
 from memspan_collector.model import Health, Operation, TurnSummary
+from memspan_collector.queries.complaints import Complaint
 from memspan_collector.rules.coverage import Unseen
 from memspan_collector.rules.findings import Replay
 from memspan_collector.rules.rule import Clue
@@ -238,6 +239,10 @@ def side_call(purpose: str) -> str:
 
 def feedback(op: Operation) -> str:
     return ("good" if op.feedback_ok else "bad") + (f": {op.reason}" if op.reason else "")
+
+
+def expected(complaint: Complaint) -> str:
+    return quote(complaint.expected) + " (inferred from the note)" * complaint.from_note
 
 
 def losses(health: Health) -> list[str]:

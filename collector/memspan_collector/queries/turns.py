@@ -44,7 +44,7 @@ class TurnQueries:
 
     def ids_starting(self, prefix: str, limit: int) -> list[str]:
         """Return the turn ids with this prefix, sorted, so an exact match comes first."""
-        query = "SELECT key FROM scenes WHERE key BETWEEN ? AND ? ORDER BY key LIMIT ?"
+        query = f"SELECT key FROM {TURNS} WHERE key BETWEEN ? AND ? ORDER BY key LIMIT ?"
         keys = self._database.column(query, key := IN_TURN + prefix, key + LAST_CHARACTER, limit)
         return [key[1:] for key in keys]
 

@@ -121,9 +121,7 @@ def test_an_export_imports_back_to_the_same_replay(recording, other):
     file = carry(recording, other, name="out.jsonl.gz")
     assert everything(other) == before
     assert file.stat().st_mode & 0o077 == 0
-    lines = gzip.decompress(file.read_bytes()).splitlines()
-    spans = [s for line in lines for s in json_decoder.spans(json.loads(line))]
-    assert [span.name for span in spans if span.failure] == ["delete_memory"]
+    assert gzip.decompress(file.read_bytes()).count(b'"status":{"code":2}') == 1  # the forget
     recording.invoke("import", str(file))
     assert everything(recording) == before
 
