@@ -23,9 +23,9 @@ else:  # PyStemmer has no wheel here. This is the same algorithm in Python.
 
 _MAX_COMPARED = 4_000
 # Scripts that are compared by pairs of characters, since spaces do not separate their words.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u109f\u1780-\u17ff"
-_UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
-_PAIR = re.compile(f"([{_UNSPACED}])(?=(?: ([{_UNSPACED}]))?)")
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u109f\u1780-\u17ff"
+_UNSPACED_RUN = re.compile(f"([{UNSPACED}]+)")
+_PAIR = re.compile(f"([{UNSPACED}])(?=(?: ([{UNSPACED}]))?)")
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|[;\n]")
 _NEGATION = re.compile(r"\b(?:not|no|never|cannot|stopped|quit)\b|n['’]t\b|[不没]|ない", re.I)
 HEDGE = re.compile(

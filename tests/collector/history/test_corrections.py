@@ -5,7 +5,7 @@ import json
 import pytest
 
 from memspan_collector import MemspanError
-from memspan_collector.history.corrections import conflicting_slot
+from memspan_collector.history.changed_values import changed_value
 from model_server import model_server
 from scenario import OAKLAND, SF, note, recalled, told
 
@@ -71,16 +71,16 @@ COMPATIBLE = [
 
 @pytest.mark.parametrize(("old", "new"), CORRECTIONS)
 def test_a_correction_is_found(old, new):
-    assert conflicting_slot(old, new) is not None
+    assert changed_value(old, new) is not None
 
 
 @pytest.mark.parametrize(("old", "new"), COMPATIBLE)
 def test_compatible_facts_are_left_alone(old, new):
-    assert conflicting_slot(old, new) is conflicting_slot(new, old) is None
+    assert changed_value(old, new) is changed_value(new, old) is None
 
 
 def test_a_move_from_somewhere_else_corrects_nothing():
-    assert conflicting_slot("Lives in Oakland", "Moved from Jira to Linear") is None
+    assert changed_value("Lives in Oakland", "Moved from Jira to Linear") is None
 
 
 @pytest.fixture
