@@ -26,7 +26,7 @@ COMPARISONS = {
     "erase finds": lambda memory, text: bool(Quotes([memory]).found_in(text)),
     "erase scrubs": lambda memory, text: Quotes([memory]).scrub(text) != text,
     "highlights": lambda memory, text: any(_MessageSearch(text).copies(memory)),
-    "search": lambda memory, text: text_search.Query(memory).fit(text) == 2,
+    "search": lambda memory, text: text_search.Query(memory).fit(text) >= 2,
     "claims": lambda memory, text: claims.claim(memory).stems == claims.claim(text).stems,
     "expected answer": lambda memory, text: contains(text, memory),
     "user passages": lambda memory, text: user_passages.key(memory) == user_passages.key(text),

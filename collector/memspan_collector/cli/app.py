@@ -19,6 +19,7 @@ from memspan_collector.cli import (
     export,
     feedback,
     importing,
+    memories,
     memory,
     options,
     prune,
@@ -55,6 +56,7 @@ _add(why.why)
 _add(turns.turns)
 _add(show.show)
 _add(context.context)
+_add(memories.memories)
 _add(memory.memory)
 _add(feedback.feedback)
 _add(branch.branch)

@@ -49,7 +49,7 @@ CREATE TABLE turns (
     side_replies BLOB  -- a JSON list of the last replies that were not the answer, or null
 );
 CREATE VIRTUAL TABLE turn_words USING fts5 (
-    words, content = '', tokenize = 'ascii', detail = none, columnsize = 0
+    words, content = '', tokenize = "ascii tokenchars '.,:<>#+-'", detail = none, columnsize = 0
 );
 
 CREATE TABLE activities (
@@ -99,7 +99,7 @@ CREATE TABLE tallies (
 CREATE INDEX tallies_by_partition_key ON tallies (partition_key);
 CREATE INDEX tallies_for_everyone ON tallies (memory) WHERE for_everyone;
 CREATE VIRTUAL TABLE memory_words USING fts5 (
-    words, tokenize = 'ascii', detail = none, columnsize = 0
+    words, tokenize = "ascii tokenchars '.,:<>#+-'", detail = none, columnsize = 0
 );
 
 -- The lookup keys under which a memory is found, such as its text or its slots.

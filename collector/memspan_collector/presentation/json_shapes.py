@@ -1,5 +1,6 @@
 """Turns, findings and memories as `--json` prints them. The keys are public."""
 
+import time
 from dataclasses import asdict
 from typing import Any
 
@@ -10,10 +11,12 @@ from memspan_collector.history.facts import Fact
 from memspan_collector.history.history import History, merge_outcome
 from memspan_collector.history.memory import Event
 from memspan_collector.history.scene import Scene
+from memspan_collector.history.text_search import Fit, TurnMatch
 from memspan_collector.model import TurnSummary
 from memspan_collector.presentation import messages
 from memspan_collector.queries.complaints import Complaint
 from memspan_collector.queries.highlights import calls_holding
+from memspan_collector.queries.memories import Tally
 from memspan_collector.queries.story import Story
 from memspan_collector.rules.findings import Finding, Replay
 
@@ -32,6 +35,25 @@ def turn_as_json(turn: TurnSummary) -> dict[str, Any]:
         "inferred": turn.inferred is not None,
         "user_inferred": turn.user_inferred,
         "session_inferred": turn.session_inferred,
+    }
+
+
+def match_as_json(match: TurnMatch) -> dict[str, Any]:
+    how = {"where": match.where, "memory": match.fact and match.fact.id}
+    return {**turn_as_json(match.turn), "match": {**how, "quoted": match.fit >= Fit.CUT_MID_WORD}}
+
+
+def tally_as_json(tally: Tally) -> dict[str, Any]:
+    state, old = tally.memory.state, tally.old_version
+    return {
+        "id": tally.memory.id,
+        "content": state.content,
+        "status": state.status_at(time.time_ns()),
+        "owner": state.owner,
+        "retrieved": tally.retrieved,
+        "loaded": tally.loaded,
+        "load_unknown": tally.undecided,
+        "old_version": old and {"version": old.number, "content": old.content},
     }
 
 

@@ -23,6 +23,7 @@ from memspan_collector.history.history import History, WriteOutcome, merge_outco
 from memspan_collector.history.memory import Change, Event, Version
 from memspan_collector.model import Health, Operation, TurnSummary
 from memspan_collector.queries.complaints import Complaint
+from memspan_collector.queries.memories import Tally
 from memspan_collector.rules.coverage import Unseen
 from memspan_collector.rules.findings import Replay
 from memspan_collector.rules.rule import Clue
@@ -70,6 +71,19 @@ def tally(replay: Replay) -> str:
         if None in answers:
             parts.append(f"{answers.count(None):,} not known to be {verb} or not")
     return ", ".join(parts)
+
+
+def old_version_matched(tally: Tally) -> str | None:
+    """Say so if a search matched a text that the memory no longer has."""
+    if tally.old_version is None:
+        return None
+    which = f"version {tally.old_version.number} of {len(tally.memory.versions)}"
+    return f"An old text, {which}. It now says {quote(tally.memory.state.content)}."
+
+
+def memory_matched(fact: Fact) -> str:
+    """Introduce the memory through which a search found a turn."""
+    return "In its prompt" + ", as an old version of a memory" * fact.text_changed_since
 
 
 def searches_finding(fact: Fact, searches: Sequence[Operation]) -> str | None:

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 import orjson
 
 from memspan.conventions import Word
-from memspan_collector.history.memory import Memory
+from memspan_collector.history.memory import Memory, Version
 from memspan_collector.history.selection import Selection, Slice, first_of_page, partition_key
 from memspan_collector.history.status import Standing, Status
+from memspan_collector.history.text_search import Query
 from memspan_collector.index.database import Database, Row, hashed
 from memspan_collector.index.selection_sql import where
 from memspan_collector.model import TurnSummary
 from memspan_collector.queries.latency import Latency
-from memspan_collector.queries.search import CANDIDATES, matching
+from memspan_collector.queries.search import CANDIDATES, matching, quoting
 
 OFTEN = 3
 """A memory counts as often retrieved from this many turns on."""
@@ -35,6 +36,10 @@ class Tally:
     loaded: int
     undecided: int
     """Turns that retrieved the memory, and may or may not have loaded it."""
+    old_version: Version | None = None
+    """In a search, the version that matched, if the present one does not match as well."""
+    excerpt: str | None = None
+    """In a search, the telling part of the text that matched."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,26 +123,30 @@ class MemoryQueries:
         return Slice(self._database.rows(query, *values, limit, start), start, total)
 
     def like(
-        self,
-        beginnings: Sequence[str],
-        ids: Collection[str],
-        group: MemoryGroup,
-        order: Order,
-        now: int,
+        self, query: Query, ids: Collection[str], group: MemoryGroup, order: Order, now: int
     ) -> list[Row]:
-        """Return the memories with these ids, and those that match the most word prefixes."""
+        """Return the memories with these ids, and those likeliest to quote or retell the query."""
         chosen, values = self._in_group(group, now)
-        scored, prefixes = matching("memory_words", beginnings)
-        best = self._database.column(
-            f"SELECT n FROM {scored} CROSS JOIN tallies ON memory = n WHERE +{chosen}"
-            f" ORDER BY score DESC, {_ORDERS[order]} LIMIT {CANDIDATES}",
-            *(*prefixes, *values),
-        )
-        best += [
-            n for (n,) in self._database.among("SELECT n FROM memories WHERE id IN (...)", ids)
-        ]
-        query = f"{_LISTED} WHERE memory {_AMONG} AND +{chosen} ORDER BY {_ORDERS[order]}"
-        return self._database.rows(query, orjson.dumps(best).decode(), *values)
+
+        def best(rows: str, terms: Sequence[str], first: str, *more: str) -> list[int]:
+            return self._database.column(
+                f"SELECT n FROM {rows} CROSS JOIN tallies ON memory = n WHERE +{chosen}"
+                f" ORDER BY {first}, {_ORDERS[order]} LIMIT {CANDIDATES}",
+                *(*terms, *values, *more),
+            )
+
+        found = best(*matching("memory_words", query.beginnings), "score DESC")
+        phrase = " ".join(query.words)
+        words = "(SELECT words FROM memory_words WHERE rowid = n)"
+        for rows, terms in quoting("memory_words", query):
+            found += best(rows, terms, f"{words} = ? DESC, instr({words}, ?) = 0", phrase, phrase)
+        if phrase and not found:  # the query may be the middle of a word
+            inside = "(SELECT rowid AS n FROM memory_words WHERE instr(words, ?))"
+            found = best(inside, [phrase], "n DESC")
+        named = self._database.among("SELECT n FROM memories WHERE id IN (...)", ids)
+        listed = f"{_LISTED} WHERE memory {_AMONG} AND +{chosen} ORDER BY {_ORDERS[order]}"
+        numbers = orjson.dumps([*found, *(n for (n,) in named)]).decode()
+        return self._database.rows(listed, numbers, *values)
 
     def _in_group(self, group: MemoryGroup, now: int) -> tuple[str, list[object]]:
         has_status, is_current = f"coalesce(status {_AMONG}, 0)", "coalesce(expires_at > ?, 1)"

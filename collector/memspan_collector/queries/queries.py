@@ -36,6 +36,7 @@ from memspan_collector.index.build import SCENES_PER_BATCH
 from memspan_collector.index.index import IndexView
 from memspan_collector.model import IN_TURN, Health, TextPair, TurnSummary
 from memspan_collector.progress import Progress, no_progress
+from memspan_collector.queries import search_results
 from memspan_collector.queries.bulk import BulkQueries
 from memspan_collector.queries.context_changes import TurnContext, turn_contexts
 from memspan_collector.queries.findings import FindingQueries
@@ -102,7 +103,9 @@ class Queries:
         if len(ids) == 1 or ids[:1] == [prefix]:
             return ids[0]
         if not ids:
-            where = "`memspan turns` lists turns" if what == "turn" else "`memspan show` lists ids"
+            where = (
+                "`memspan turns` lists turns" if what == "turn" else "`memspan memories` lists ids"
+            )
             raise NotFound(
                 f"No {what} in {self.view.storage.where} has an id starting with {prefix[:80]!r}; "
                 f"{where}."
@@ -171,12 +174,17 @@ class Queries:
 
     @gc_paused()
     def search(
-        self, text: str, policy: Policy, selection: Selection, start: int, limit: int
+        self, text: str, policy: Policy | None, selection: Selection, start: int, limit: int
     ) -> tuple[Slice[TurnMatch], Slice[Tally]]:
-        """Return a page of the turns that said or loaded the text, and the matching memories."""
+        """Return a page of the turns that said or loaded the text, and the matching memories.
+
+        Of equal matches, the turn with the worst finding under `policy`, if given, is first.
+        """
         query = Query(text)
         named = filter(query.names, self.turns.ids_starting(query.text, BEST_MATCHES))
-        turns = self.lookup.turns_saying(query.beginnings, selection)
+        turns = self.lookup.turns_saying(query, selection)
+        if not any(query.fit(turn.output) or query.fit(turn.input) for turn in turns):
+            turns = self.lookup.turns_containing(query.text, selection)
         turns += self.turns.turns(list(named))
         matches = self.memories(text, selection, MemoryGroup.ALL, Order.LOADED, 0, BEST_MATCHES)
         keys = self.lookup.newest_turns_loading(
@@ -185,8 +193,9 @@ class Queries:
         scenes = self._inquiry().load(keys)
         turns += [scene.turn for scene in scenes if scene.turn]
         loaded = {scene.turn.id: scene.loaded for scene in scenes if scene.turn}
-        ranks = self.findings(policy).ranks({turn.id for turn in turns})
-        return cut(find_turns(query, dict.fromkeys(turns), loaded, ranks), limit, start), matches
+        ranks = self.findings(policy).ranks({turn.id for turn in turns}) if policy else {}
+        found = find_turns(query, dict.fromkeys(turns), loaded, ranks)
+        return search_results.page_of_turns(query, found, start, limit), matches
 
     def usage(self, selection: Selection, limit: int) -> Usage:
         keys = self.turns.newest_keys(selection, SCENES_TIMED + 1)
@@ -214,9 +223,8 @@ class Queries:
             return Slice(self._tallies(page.items), page.start, page.total)
         query = Query(text)
         named = self.lookup.memory_ids_starting(query.text, BEST_MATCHES)
-        found = self._tallies(listing.like(query.beginnings, named, group, order, now))
-        fits = sorted(((query.fit_memory(t.memory), t) for t in found), key=lambda pair: -pair[0])
-        return cut([tally for fit, tally in fits if fit], limit, start)
+        found = self._tallies(listing.like(query, named, group, order, now))
+        return search_results.page_of_memories(query, found, start, limit)
 
     def content(self, id_: str) -> Any:
         """Return a memory's latest text, or None if it is not known."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import orjson
 
 from memspan_collector.history.dependencies import FOREVER
 from memspan_collector.history.selection import Selection, partition_key
 from memspan_collector.history.source import Appearance, EarlierTurn, Loads
+from memspan_collector.history.text_search import Query
 from memspan_collector.index.database import Database, hashed
 from memspan_collector.index.scene_rows import LOADED, RETRIEVED, UNDECIDED
 from memspan_collector.index.selection_sql import where
@@ -25,6 +26,7 @@ from memspan_collector.queries.turns import (
 CANDIDATES = 200
 """How many of the best full-text matches are loaded and scored exactly."""
 
+_HAS_TEXT = "(instr(lower(output), lower(?)) OR instr(lower(input), lower(?))) IS TRUE"
 USES = "memories CROSS JOIN uses ON memory = memories.n CROSS JOIN scenes ON scenes.n = uses.scene"
 
 
@@ -34,6 +36,18 @@ def matching(table: str, beginnings: Sequence[str]) -> tuple[str, list[str]]:
     every = " UNION ALL ".join([one] * len(beginnings)) or "SELECT 0 AS n WHERE 0"
     prefixes = [f'"{beginning}"*' for beginning in beginnings]
     return f"(SELECT n, count(*) AS score FROM ({every}) GROUP BY n)", prefixes
+
+
+def quoting(table: str, query: Query) -> Iterator[tuple[str, list[str]]]:
+    """Yield subqueries of the rows `n` that may quote the query, each with its values.
+
+    A paste may stop in the middle of its last word. The second subquery is for one that also
+    begins in the middle of its first.
+    """
+    terms = [f'"{word}"' for word in query.words[:-1]] + [f'"{w}"*' for w in query.words[-1:]]
+    for wanted in filter(None, (terms, terms[1:])):
+        expression = " ".join(dict.fromkeys(wanted))
+        yield f"(SELECT rowid AS n FROM {table} WHERE {table} MATCH ?)", [expression]
 
 
 class SearchQueries:
@@ -124,8 +138,25 @@ class SearchQueries:
         rows = self._database.rows(query, *values, turn.started, limit)
         return [EarlierTurn(summary(row), orjson.loads(row[-1] or "[]")) for row in rows[::-1]]
 
-    def turns_saying(self, beginnings: Sequence[str], selection: Selection) -> list[TurnSummary]:
-        return self._best_turns(beginnings, *where(selection))
+    def turns_saying(self, query: Query, selection: Selection) -> list[TurnSummary]:
+        """Return the turns that are likeliest to quote the query, or to retell it."""
+        chosen, values = where(selection)
+        found = self._best_turns(query.beginnings, chosen, values)
+        # Thousands of turns may have all the words of "You love it.", so sort by the text itself.
+        order = f"(output = ? OR input = ?) IS TRUE DESC, {_HAS_TEXT} DESC, n DESC"
+        for rows, terms in quoting("turn_words", query):
+            joined = f"{rows} CROSS JOIN scenes USING (n) CROSS JOIN turns ON scene = n"
+            best = f"SELECT {SUMMARY} FROM {joined} WHERE {chosen} ORDER BY {order} LIMIT ?"
+            asked = (*terms, *values, *[query.text] * 4, CANDIDATES)
+            found += map(summary, self._database.rows(best, *asked))
+        return found
+
+    def turns_containing(self, text: str, selection: Selection) -> list[TurnSummary]:
+        """Read every turn, for text that the index has no word for: a sign, or part of a word."""
+        chosen, values = where(selection)
+        query = f"SELECT {SUMMARY} FROM {TURNS} WHERE {chosen} AND {_HAS_TEXT} ORDER BY n DESC"
+        rows = self._database.rows(f"{query} LIMIT {CANDIDATES}", *values, text, text)
+        return list(map(summary, rows))
 
     def newest_turns_loading(self, ids: Collection[str], selection: Selection) -> list[str]:
         chosen, values = where(selection)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import streamlit as st
 
 from memspan_collector import formatting
+from memspan_collector.presentation import messages
 from memspan_collector.queries.memories import MemoryGroup, Order, Tally
 from memspan_viz import address
 from memspan_viz.components import controls, filters, parts, spreadsheet
@@ -60,12 +61,12 @@ def list_of(tallies: Iterable[Tally]) -> Html:
 
 def _row(tally: Tally) -> Html:
     memory, state = tally.memory, tally.memory.state
-    versions = len(memory.versions)
+    versions, old = len(memory.versions), messages.old_version_matched(tally)
     loaded = formatting.count(tally.loaded, "turn") if tally.loaded or not tally.undecided else None
     return row(
         [
-            parts.memory_link(memory.id, state.content),
-            aside(formatting.count(versions, "version")) if versions > 1 else None,
+            parts.memory_link(memory.id, tally.excerpt or state.content),
+            aside(old or formatting.count(versions, "version")) if versions > 1 else None,
         ],
         parts.status(state.status_at(time.time_ns())),
         tag("bdi", formatting.shorten(state.owner, 60)) if state.owner else aside("not reported"),

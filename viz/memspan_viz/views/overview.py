@@ -106,7 +106,9 @@ def _results(context: Context, query: str, selection: Selection) -> None:
         put(note(tag("b", "Nothing recorded matches that. "), advice))
         return
     cards = [
-        parts.turn_card(m.turn, queries, context.findings.suspect(m.turn.id), _how_it_matched(m))
+        parts.turn_card(
+            m.shortened or m.turn, queries, context.findings.suspect(m.turn.id), _how_it_matched(m)
+        )
         for m in turns.items
     ]
     pager = parts.pager(turns, _TURNS_SHOWN, "Turns")
@@ -124,7 +126,7 @@ def _how_it_matched(match: TurnMatch) -> Content:
     if match.fact is None:
         return None
     words = glossary.memory(match.fact.content, match.fact.id)
-    return tag("div", aside("In its prompt:"), text(words, parts.LINE))
+    return tag("div", aside(messages.memory_matched(match.fact), ":"), text(words, parts.LINE))
 
 
 def _usage(context: Context, selection: Selection) -> None:
