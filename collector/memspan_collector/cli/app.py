@@ -14,6 +14,7 @@ from memspan_collector.cli import (
     collect,
     context,
     demo,
+    diff,
     doctor,
     erase,
     export,
@@ -59,6 +60,7 @@ _add(context.context)
 _add(memories.memories)
 _add(memory.memory)
 _add(feedback.feedback)
+_add(diff.diff)
 _add(branch.branch)
 _add(blame.blame)
 _add(test.run_tests, "test")

@@ -1,6 +1,8 @@
 import os
 import sys
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -10,14 +12,16 @@ from rich.text import Text
 
 from memspan_collector import formatting
 from memspan_collector.cli import options, terminal
+from memspan_collector.data.baseline import Baseline
 from memspan_collector.errors import MemspanError
 from memspan_collector.model import TurnSummary
 from memspan_collector.presentation import json_shapes, messages
-from memspan_collector.queries.queries import select
+from memspan_collector.queries.queries import Queries, select
 from memspan_collector.rules import plugins
 from memspan_collector.rules.findings import Finding, Report
 from memspan_collector.rules.judge import Judge
 from memspan_collector.rules.rule import Severity
+from memspan_collector.whatif import json_files
 from memspan_collector.whatif.experiment import KEY_VARIABLE
 
 _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "bold"}
@@ -39,6 +43,12 @@ def check(
         bool,
         typer.Option("--require-coverage", help="Exit with 1 if no turn or no memory was seen."),
     ] = False,
+    baseline: Annotated[
+        Path | None, typer.Option(help="Report and fail only on problems that this file lacks.")
+    ] = None,
+    write_baseline: Annotated[
+        Path | None, typer.Option(help="Write all problems to this file, and do not fail on them.")
+    ] = None,
     session: Annotated[str | None, typer.Option(help="Only this session's turns.")] = None,
     user: Annotated[str | None, typer.Option(help="Only this user's turns.")] = None,
     since: Annotated[str | None, typer.Option(help=options.TIME_HELP)] = None,
@@ -57,6 +67,9 @@ def check(
     """List what went wrong with memory, worst first."""
     if bool(base_url) != bool(model):
         raise MemspanError("A judge needs both --base-url and --model.")
+    if baseline and write_baseline:
+        raise MemspanError("Give either --baseline or --write-baseline.")
+    known = baseline and Baseline.read(baseline)
     if rule:
         sys.path.append(os.getcwd())
     dataset = location.open(map(plugins.load_rule, rule or ()))
@@ -68,7 +81,15 @@ def check(
             terminal.complain(
                 f"{formatting.count(left, 'pair')} not judged yet; run again to go on."
             )
-    report = dataset.queries().check(policy, selection)
+    report = (queries := dataset.queries()).check(policy, selection)
+    remarks: list[str] = []
+    if known:
+        report, remarks = _only_new(report, known, queries)
+    elif write_baseline and not (require_coverage and report.unseen):
+        json_files.write(write_baseline, Baseline.of(report, queries).encode())
+        remarks = [
+            f"Wrote {formatting.count(len(report.problems), 'problem')} to {write_baseline}."
+        ]
 
     def link(turn: TurnSummary | None) -> str | None:
         viewer = dataset.settings.viewer_url.rstrip("/")
@@ -88,7 +109,7 @@ def check(
             terminal.say(
                 describe_finding(problem[0], *_where(problem), ("Open", link(problem[0].turn))), ""
             )
-        terminal.say(*_summary(report, limit))
+        terminal.say(*_summary(report, limit, "new " * bool(known)), *remarks)
     if report.unseen:
         title, advice = messages.unseen(report.unseen)
         terminal.complain(f"{title} in {dataset.storage.where}. {advice}")
@@ -96,8 +117,19 @@ def check(
         terminal.complain(caveat)
     if require_coverage and report.unseen:
         raise typer.Exit(1)
-    if fail_on != "never" and any(f.severity.at_least(Severity(fail_on)) for f in report.findings):
+    may_fail = fail_on != "never" and not write_baseline
+    if may_fail and any(f.severity.at_least(Severity(fail_on)) for f in report.findings):
         raise typer.Exit(1)
+
+
+def _only_new(report: Report, known: Baseline, queries: Queries) -> tuple[Report, list[str]]:
+    """Return the report without the baseline's problems, and remarks on those."""
+    closed = {problem for problem, mark in known.marks(report, queries).items() if mark.is_closed}
+    remarks = [f"The baseline hides {formatting.count(len(closed), 'known problem')}."]
+    if gone := known.count_gone(report, queries):
+        remarks.append(f"{gone:,} of its problems did not occur; --write-baseline drops them.")
+    new = [finding for finding in report.findings if finding.problem not in closed]
+    return replace(report, findings=new), remarks
 
 
 def describe_finding(finding: Finding, *more: tuple[str, str | None]) -> Table:
@@ -129,13 +161,14 @@ def _where(problem: list[Finding]) -> list[tuple[str, str | None]]:
     return [("Turn", place), ("Seen", times if len(problem) > 1 else None)]
 
 
-def _summary(report: Report, limit: int) -> list[str]:
+def _summary(report: Report, limit: int, adjective: str) -> list[str]:
     problems = report.problems
     counts = Counter(problem[0].severity for problem in problems)
     kinds = ", ".join(
         f"{severity}: {counts[severity]:,}" for severity in Severity if counts[severity]
     )
-    found = f"{formatting.count(len(problems), 'problem')} ({kinds})" if problems else "No findings"
+    counted = formatting.count(len(problems), f"{adjective}problem")
+    found = f"{counted} ({kinds})" if problems else f"No {adjective}findings"
     lines = [
         f"{found} in {formatting.count(report.turns, 'turn')}, under the {report.policy} policy."
     ]

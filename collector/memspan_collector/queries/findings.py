@@ -102,13 +102,23 @@ class FindingQueries:
         ]
 
     def problems(
-        self, selection: Selection, start: int, limit: int, turns: int, naming: str | None = None
+        self,
+        selection: Selection,
+        start: int,
+        limit: int,
+        turns: int,
+        naming: str | None = None,
+        without: Collection[str] = (),
     ) -> Slice[Problem]:
         """Return a page of problems, worst first, each with at most `turns` of its turns.
 
         With `naming`, only problems that involve the memory with that id are listed.
+        `without` names problems to leave out.
         """
         chosen, values = _within(selection)
+        if without:
+            chosen += " AND problem NOT IN (SELECT value FROM json_each(?))"
+            values.append(orjson.dumps(list(without)).decode())
         if naming is not None:
             chosen, values = f"{chosen} AND instr(memories, ?)", [*values, f" {hashed(naming)} "]
         chosen, values = f"{_SHOWN} AND {chosen}", [self._ruleset, *values]
@@ -137,6 +147,13 @@ class FindingQueries:
         )
         shown = Slice(list(map(summary, first)), 0, in_turns)
         return Problem(self._finding(worst), shown, everywhere > in_turns)
+
+    def last_seen(self) -> dict[str, int]:
+        """Return, for each problem, when the latest scene that has it started."""
+        query = (
+            f"SELECT problem, max(started) FROM findings JOIN scenes ON n = scene WHERE {_SHOWN}"
+        )
+        return dict(self._database.rows(f"{query} GROUP BY problem", self._ruleset))
 
     def of_scene(self, key: str) -> list[Finding] | None:
         """Return a scene's stored findings, or None if the scene needs to be checked."""

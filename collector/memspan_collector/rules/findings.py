@@ -55,6 +55,11 @@ class Finding:
         return self.rule == rule_failed.id
 
     @property
+    def is_about_first_memory(self) -> bool:
+        """Whether all findings of the rule that begin with the same memory are one problem."""
+        return bool(self.memories) and self.problem == _problem(self.rule, self.memories[0])
+
+    @property
     def is_agent_fault(self) -> bool:
         """Whether this is an error or warning about the agent, which makes its turn suspect."""
         return self.severity is not Severity.INFO and not self.is_rule_failure
@@ -136,11 +141,11 @@ def one_per_failed_rule(found: Sequence[Finding]) -> list[Finding]:
 
 def failure_problem(failed: Rule) -> str:
     """Return the `Finding.problem` of a rule's failures, whatever the error and the turn."""
-    return _problem(rule_failed, failed.id)
+    return _problem(rule_failed.id, failed.id)
 
 
-def _problem(rule: Rule, subject: str) -> str:
-    return hashlib.sha256(f"{rule.id} {subject}".encode()).hexdigest()[:12]
+def _problem(rule: str, subject: str) -> str:
+    return hashlib.sha256(f"{rule} {subject}".encode()).hexdigest()[:12]
 
 
 def _failure(failed: Rule, error: BaseException, scene: Scene) -> Finding:
@@ -170,7 +175,7 @@ def _finding(rule: Rule, sighting: Sighting, scene: Scene) -> Finding:
         message=sighting.message,
         advice=rule.advice,
         evidence=evidence,
-        problem=_problem(rule, subject),
+        problem=_problem(rule.id, subject),
     )
 
 

@@ -1,4 +1,4 @@
-"""Reads and writes the small JSON files that hold branches and tests."""
+"""Reads and writes the small JSON files that hold branches, tests and baselines."""
 
 import contextlib
 import json
