@@ -74,7 +74,8 @@ def test_the_commands_run(page, demo):
             name, *arguments = words = shlex.split(line, comments=True)
             COMMANDS[name].make_context(name, arguments)
             if NOT_RUN.isdisjoint(words):
-                assert demo.invoke(*words).exit_code == (1 if name == "check" else 0), line
+                finds_faults = name == "check" and "baseline" not in line
+                assert demo.invoke(*words).exit_code == int(finds_faults), line
 
 
 @pytest.mark.parametrize("page", PAGES)
