@@ -91,7 +91,7 @@ class Form(Word):
 
 
 # The fields that hold users' text, beside `Operation.messages`.
-OPERATION_TEXTS = ("query", "input", "output", "reason", "error_message")
+OPERATION_TEXTS = ("query", "input", "output", "reason", "error_message", "filters")
 MENTION_TEXTS = ("content", "metadata", "drop_reason")
 
 IN_TURN, ALONE = "t", "s"
@@ -159,6 +159,11 @@ class Operation:
     """Which of the words "session" and "user" name an id that was inferred."""
     clock: str | None = None
     """Which machine's clock gave the times. None if the sender does not say."""
+    embedder: str | None = None
+    input_tokens: int | None = None
+    """For a reply, the size of its prompt as the model's server counted it."""
+    filters: str | None = None
+    """A search's conditions beside its owner and store, as JSON. None if they are unknown."""
 
     @property
     def position(self) -> Position:

@@ -120,6 +120,8 @@ CLAIMS = "memspan.turn.claims"
 RECORDS = "memspan.records"
 METHOD = "memspan.method"
 OWNER = "memspan.owner"
+EMBEDDER = "memspan.embedder"
+INPUT_TOKENS = "memspan.input_tokens"
 PENDING = "memspan.pending"
 HISTORICAL = "memspan.historical"
 LOWER_IS_BETTER = "memspan.lower_is_better"
@@ -138,6 +140,9 @@ MESSAGES = "gen_ai.input.messages"
 INPUT = "memspan.input"
 OUTPUT = "memspan.output"
 REASON = "memspan.reason"
+FILTERS = "memspan.filters"
 DROP_REASONS = "memspan.drop_reasons"
 ERROR_MESSAGE = "memspan.error.message"
-CONTENT = frozenset([CONTENTS, QUERY, MESSAGES, INPUT, OUTPUT, REASON, DROP_REASONS, ERROR_MESSAGE])
+CONTENT = frozenset(
+    [CONTENTS, QUERY, MESSAGES, INPUT, OUTPUT, REASON, DROP_REASONS, ERROR_MESSAGE, FILTERS]
+)

@@ -38,7 +38,7 @@ _HARMLESS = frozenset(
 )
 _TEXTS = (
     *(names.CONTENTS, names.QUERY, names.MESSAGES, names.INPUT, names.OUTPUT),
-    *(names.REASON, names.DROP_REASONS, names.ERROR_MESSAGE),
+    *(names.REASON, names.DROP_REASONS, names.ERROR_MESSAGE, names.FILTERS),
 )
 _SPAN_ID = re.compile(rb'"spanId":"([0-9a-f]{16})"')
 _FRESH_SECONDS = 1

@@ -28,6 +28,7 @@ OPERATION_KEYS = _keys(
     *("claims", "trimmed", "masked", "gaps", "query", "input", "output", "reason"),
     *("error_message", "messages"),
     *("call", "purpose", "inferred_ids", "clock"),  # from format 2 on
+    *("embedder", "input_tokens", "filters"),  # from format 3 on
 )
 MENTION_KEYS = _keys(
     *("id", "role", "content", "fingerprint", "metadata", "store", "owner", "scope", "tier"),

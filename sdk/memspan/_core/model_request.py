@@ -49,6 +49,8 @@ class Reply:
     """The calls that the program is to carry out and report back on."""
     unfinished: bool = False
     """The model paused or ran out of tokens, and a further request may resume this answer."""
+    input_tokens: int | None = None
+    """The size of the prompt as the server counted it, including any cached part."""
     summary: str | None = None
     """What the server replaced the earlier messages with, if it compacted them."""
     edits: Any = None

@@ -80,6 +80,34 @@ class SpanBuilder(RecordList):
         """Send nothing, and leave the turn unaware of what is described from here on."""
         self._discarded, self._cache = True, SessionCache()
 
+    @property
+    def is_settled_write(self) -> bool:
+        """Whether this is a write whose outcome the span lists in full."""
+        is_write = self._kind in (Kind.STORE, Kind.UPDATE) and self._error is None
+        return is_write and not self._gaps and names.PENDING not in self._attributes
+
+    @property
+    def input(self) -> str | None:
+        return self._query_or_input
+
+    @property
+    def owner(self) -> object:
+        return self._attributes.get(names.OWNER)
+
+    def count_written(self) -> int:
+        return sum(entry["role"] == Role.WRITTEN for entry in self._records)
+
+    def written_texts(self) -> list[str]:
+        """Return the texts that this operation wrote, and any others that its turn wrote."""
+        return self._cache.written_texts()
+
+    def set_filters(self, filters: object) -> None:
+        """Record a search's conditions beside its owner. An empty dict says that it had none."""
+        if filters == {} and self._with_content:  # the usual case, which needs no masking
+            self._attributes[names.FILTERS] = "{}"
+        else:
+            self.set_text(names.FILTERS, filters)
+
     def set_user_and_session(self, user: object, session: object) -> None:
         self._user_and_session = (user, session)
 

@@ -104,6 +104,8 @@ def record_reply(turn: TurnState, call: CallInfo, error: Error) -> None:
         return
     with SpanBuilder(recorder, turn, Kind.ANSWER, error, started=call.started) as builder:
         _describe_call(builder, call)
+        if call.reply.input_tokens:
+            builder.set_number(names.INPUT_TOKENS, call.reply.input_tokens)
         if is_answer:
             turn.output = text
         if is_kept:

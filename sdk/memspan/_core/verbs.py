@@ -34,12 +34,25 @@ class Verbs:
                 return SpanBuilder(recorder, self._turn(), kind, error)
         return None
 
-    def store(self, record: Record, *, pending: bool = False, error: Error = None) -> None:
-        """A memory was written. `pending`: accepted, but not known to be committed."""
+    def store(
+        self,
+        record: Record,
+        *,
+        pending: bool = False,
+        embedder: str | None = None,
+        error: Error = None,
+    ) -> None:
+        """A memory was written.
+
+        Args:
+            pending: It was accepted, but is not known to be committed.
+            embedder: The name of the model that embedded it.
+        """
         if builder := self._span_builder(Kind.STORE, error):
             with builder:
                 _write(builder, record)
                 builder.set_flag(names.PENDING, pending)
+                builder.set(names.EMBEDDER, embedder)
 
     def update(self, record: Record, *, reason: str | None = None, error: Error = None) -> None:
         """A memory was rewritten under the same id. Fields left out keep their values."""
@@ -59,6 +72,8 @@ class Verbs:
         dropped: Mapping[Any, str] | None = None,
         owner: str | None = None,
         lower_is_better: bool = False,
+        filters: Mapping[str, object] | None = None,
+        embedder: str | None = None,
         error: Error = None,
     ) -> None:
         """A search returned `hits`, in rank order.
@@ -68,12 +83,16 @@ class Verbs:
             dropped: Why the app passed over a hit, by id.
             owner: Whose memories were asked for.
             lower_is_better: The scores are distances.
+            filters: The values that a hit's metadata had to have; `{}` if there was no condition.
+            embedder: The name of the model that embedded the query.
         """
         if builder := self._span_builder(Kind.RETRIEVE, error):
             with builder:
                 builder.set_text(names.QUERY, query)
                 builder.set(names.OWNER, owner)
                 builder.set_flag(names.LOWER_IS_BETTER, lower_is_better)
+                builder.set_filters(filters)
+                builder.set(names.EMBEDDER, embedder)
                 _describe_hits(builder, hits, selected, dropped)
 
     def load(self, ids: Iterable[Any], *, historical: bool = False, error: Error = None) -> None:

@@ -9,13 +9,13 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from memspan._instrument.model_calls import ModelCall
+from memspan._instrument.model_calls import ObservedCall
 from memspan._instrument.patching import Function, PatchTarget
 from memspan._instrument.wrapper import CallObserver, SetVariable, wrap
 
 
 class FailedAttempt(NamedTuple):
-    call: ModelCall
+    call: ObservedCall
     body: bytes
     error: BaseException | str
 
@@ -37,7 +37,7 @@ class ClientScope(CallObserver):
     def clean_up(self, error: BaseException) -> None:
         self.on_end(error)
 
-    def retried_call(self, body: bytes) -> ModelCall | None:
+    def retried_call(self, body: bytes) -> ObservedCall | None:
         """Return the failed call if this body retries it. Any other body ends the failed call."""
         failed, self.failed = self.failed, None
         if failed is None:

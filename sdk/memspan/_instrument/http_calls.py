@@ -88,7 +88,7 @@ class HttpCall(CallObserver):
     def __init__(
         self,
         transport: Transport,
-        call: model_calls.ModelCall,
+        call: model_calls.ObservedCall,
         reader: ReplyReader,
         address: str,
         body: bytes,

@@ -25,8 +25,18 @@ _FLAGS = {
     "pending": names.PENDING,
     "historical": names.HISTORICAL,
 }
-_LABELS = {"to": names.STATUS, "approved_by": names.APPROVED_BY, "relation": names.RELATION}
-_TEXTS = {"query": names.QUERY, "input": names.INPUT, "reason": names.REASON}
+_LABELS = {
+    "to": names.STATUS,
+    "approved_by": names.APPROVED_BY,
+    "relation": names.RELATION,
+    "embedder": names.EMBEDDER,
+}
+_TEXTS = {
+    "query": names.QUERY,
+    "input": names.INPUT,
+    "reason": names.REASON,
+    "filters": names.FILTERS,
+}
 _REFERENCES = {"by": Role.SUCCESSOR, "sources": Role.SOURCE, "target": Role.TARGET}
 _WHOLE_CALL = (*_FLAGS, *_LABELS, *_TEXTS, *_REFERENCES)
 

@@ -40,6 +40,8 @@ class VerbFields(TypedDict, total=False):
     alias: Source
     input: Source
     query: Source
+    filters: Source
+    embedder: Source
     lower_is_better: Source
     pending: Source
     historical: Source
@@ -57,9 +59,9 @@ RECORD_FIELDS = tuple(field.name for field in dataclasses.fields(Record))
 MEMORY_FIELDS = (*RECORD_FIELDS, "alias")
 # For each verb, its required fields other than `id`, and its optional fields.
 _FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "store": ((), (*MEMORY_FIELDS, "pending", "input")),
-    "update": ((), (*MEMORY_FIELDS, "reason")),
-    "retrieve": ((), (*MEMORY_FIELDS, "query", "lower_is_better")),
+    "store": ((), (*MEMORY_FIELDS, "pending", "input", "embedder")),
+    "update": ((), (*MEMORY_FIELDS, "reason", "embedder")),
+    "retrieve": ((), (*MEMORY_FIELDS, "query", "lower_is_better", "filters", "embedder")),
     "load": ((), ("historical",)),
     "supersede": ((), ("by", "reason")),
     "summarize": (("sources",), (*MEMORY_FIELDS, "reason")),

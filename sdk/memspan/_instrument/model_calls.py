@@ -11,6 +11,7 @@ from memspan._core.model_request import Request
 from memspan._core.turn_state import TurnState
 from memspan._guard import Guard
 from memspan._instrument import provider_calls
+from memspan._instrument.extractions import ProviderModelCall
 from memspan._signals import reraise_signal
 from memspan._text.messages import Prompt, ToolCall, ToolResult
 from memspan.conventions import Kind
@@ -95,9 +96,17 @@ class ModelCall:
                 turns.end(turn, call, error)
 
 
-def begin(request: Request) -> ModelCall | None:
-    """Start recording a call. Return None if a memory provider makes it for its own work."""
-    return None if provider_calls.inside.get() is not None else ModelCall(request)
+ObservedCall = ModelCall | ProviderModelCall
+
+
+def begin(request: Request) -> ObservedCall | None:
+    """Start observing a call. One that a memory provider makes belongs to no turn."""
+    if (outer := provider_calls.inside.get()) is None:
+        return ModelCall(request)
+    if not outer.running:
+        return None
+    outer.model_calls.append(call := ProviderModelCall(request))
+    return call
 
 
 def finish_all() -> None:

@@ -9,18 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 from memspan import conventions as names
 from memspan._core import active, turn_context
+from memspan._core.record import Record
 from memspan._core.span_builder import Error, SpanBuilder
 from memspan._guard import Guard
+from memspan._instrument import extractions
+from memspan._instrument.embedders import embedder_of
 from memspan._instrument.patching import Binder, Function, PatchTarget
 from memspan._instrument.wrapper import Args, CallObserver, Kwargs, SetVariable, after, wrap
 from memspan._signals import reraise_signal
-from memspan.conventions import Kind
+from memspan._text.messages import read_prompt
+from memspan._text.serialize import Snapshot
+from memspan.conventions import Kind, Role
 
 if TYPE_CHECKING:
     from memspan._core.recorder import Recorder
 
 # Tasks and pool jobs that a call starts inherit this, and keep it after the call has returned.
 inside: ContextVar[Call | None] = ContextVar("memspan_call", default=None)
+
+_EMBEDDING_KINDS = (Kind.RETRIEVE, Kind.STORE, Kind.UPDATE)
 
 
 class Unexpected(Exception):
@@ -54,6 +61,8 @@ class Call(CallObserver):
         self.user: object = None
         self.session: object = None
         """The user and session that the call names. An inferred turn adopts them."""
+        self.model_calls: list[extractions.ProviderModelCall] = []
+        self._builders: list[SpanBuilder] = []
 
     @property
     def name(self) -> str:
@@ -72,6 +81,10 @@ class Call(CallObserver):
         builder.set(names.PROVIDER, self._target.provider)
         builder.set(names.METHOD, self._target.name)
         builder.set_user_and_session(self.user, self.session)
+        if kind in _EMBEDDING_KINDS:
+            builder.set(names.EMBEDDER, embedder_of(self.instance))
+        if self.model_calls:
+            self._builders.append(builder)
         if self._is_inner and kind is Kind.RETRIEVE:
             builder.discard()  # a provider's own look-up, which was never meant for a prompt
         return builder
@@ -90,12 +103,37 @@ class Call(CallObserver):
             is_covered = self.method.is_fallback and self._has_inner
             if self.method.translate is not None and not is_covered:
                 self.method.translate(self)
+                if self.model_calls and error is None:
+                    self._record_lost_facts()
         except Exception as fault:
             reraise_signal(fault)
             self._record_gap(fault)
         # Background work may hold the call for long, and a traceback would make a cycle.
         self.error = self.result = None
         self.arguments, self.forwarded = {}, None
+        self.model_calls, self._builders = [], []
+
+    def _record_lost_facts(self) -> None:
+        """Record a failed write after an add that returned normally, if its extraction failed."""
+        if not (writes := [builder for builder in self._builders if builder.is_settled_write]):
+            return
+        given = writes[0].input or self._longest_argument()
+        written = sum(builder.count_written() for builder in writes)
+        texts = (text for builder in writes for text in builder.written_texts())
+        if (loss := extractions.find_loss(self.model_calls, given, written, texts)) is None:
+            return
+        self.error, owner = loss.error, writes[0].owner
+        with self.span_builder(Kind.STORE) as builder:
+            builder.set(names.OWNER, owner)
+            builder.set_text(names.INPUT, given)
+            for fact in loss.facts:
+                id_ = f"unstored/{Snapshot([owner, fact], 0).fingerprint()}"
+                builder.describe(Role.WRITTEN, Record(id_, fact))
+
+    def _longest_argument(self) -> str:
+        """Return what was added, for a mapping that does not name its input."""
+        values = (value for value in self.arguments.values() if isinstance(value, str | list))
+        return max((read_prompt(value).conversation for value in values), key=len, default="")
 
     def clean_up(self, error: BaseException) -> None:
         self.running = False

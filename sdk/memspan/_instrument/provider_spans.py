@@ -63,14 +63,20 @@ def record_search(
     owner: object = None,
     store: object = None,
     reason: object = None,
+    filters: object = None,
     first_rank: int | None = 1,
     lower_is_better: bool = False,
 ) -> None:
-    """Record a search with its hits, best first. `first_rank` is None if the ranks are unknown."""
+    """Record a search with its hits, best first. `first_rank` is None if the ranks are unknown.
+
+    `filters` holds the conditions beside `owner` and `store`, or is None if they are unknown.
+    """
     role, ranks = Role.HIT, repeat(None) if first_rank is None else count(first_rank)
     span = start_span(call, Kind.RETRIEVE, query=query, owner=owner, store=store, reason=reason)
     with span as builder:
         builder.set_flag(names.LOWER_IS_BETTER, lower_is_better)
+        # A later page may be empty even with no condition, so it must not claim to have had none.
+        builder.set_filters(filters if first_rank == 1 else filters or None)
         for hit, rank in zip(hits, ranks, strict=False):
             record, at = hit.record, hit.written_at
             builder.describe(
@@ -85,9 +91,9 @@ def record_unnamed_delete(call: Call, gap: str, owner: object = None, store: obj
             builder.gap(gap, log=False)
 
 
-def record_reset(call: Call, gap: str, *, log: bool = True) -> None:
+def record_reset(call: Call, gap: str, *, store: object = None, log: bool = True) -> None:
     """Record a call that empties a whole store without naming its memories."""
-    with call.span_builder(Kind.FORGET) as builder:
+    with start_span(call, Kind.FORGET, store=store) as builder:
         builder.set(names.OPERATION_NAME, "delete_memory_store")
         if call.error is None:
             builder.gap(gap, log=log)
@@ -109,8 +115,8 @@ def expect_list(
 
 
 def messages_text(messages: object) -> str:
-    """Join the texts of chat messages in any common shape."""
-    return "\n".join(message.text for message in read_prompt(messages).messages)
+    """Join the texts of chat messages in any common shape, without the system's instructions."""
+    return read_prompt(messages).conversation
 
 
 def text_id(text: str) -> str:

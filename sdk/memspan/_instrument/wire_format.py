@@ -18,6 +18,7 @@ Json = dict[str, Any]
 # The tools through which Pydantic AI, LiteLLM, smolagents and Google ADK take a model's answer.
 _OUTPUT_TOOLS = ("json_tool_call", "final_answer", "set_model_response")
 _OUTPUT_TOOL_PREFIX = "final_result"
+_MAX_TOKENS = 2**40  # the collector rejects a span with a higher count
 
 
 class Post(NamedTuple):
@@ -97,6 +98,14 @@ class ReplyReader:
                 self.reply.texts.clear()
                 self._text_is_commentary = False
             self.reply.texts.append(text)
+
+    def count_input(self, usage: object, *fields: str) -> None:
+        """Note the prompt's token count, which is the sum of these fields of `usage`."""
+        if isinstance(usage, dict):
+            total = sum(count for name in fields if type(count := usage.get(name)) is int)
+            # A stream's last event may repeat only some of the fields.
+            if (self.reply.input_tokens or 0) < total < _MAX_TOKENS:
+                self.reply.input_tokens = total
 
     def on_server_tool(self) -> None:
         """Note a tool run on the server. Any later text replaces the text that announced it."""

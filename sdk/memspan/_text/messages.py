@@ -88,6 +88,12 @@ class Prompt:
             if message.role == "user":
                 self.last_from_user = message
 
+    @property
+    def conversation(self) -> str:
+        """The messages' texts, without the system's instructions unless there is nothing else."""
+        spoken = [m for m in self.messages if m.role not in ("system", "developer")]
+        return "\n".join(message.text for message in spoken or self.messages)
+
 
 def read_prompt(prompt: object) -> Prompt:
     """Read a prompt from a string, a list of chat messages, or a whole request."""

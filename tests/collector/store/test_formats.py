@@ -83,6 +83,7 @@ FORMAT_1 = Operation(
     messages=[Message(role="user", text="Hello")],
 )
 FORMAT_2 = replace(FORMAT_1, call=15, **named("purpose inferred_ids clock"))
+FORMAT_3 = replace(FORMAT_2, input_tokens=16, **named("embedder filters"))
 
 BOOKMARK = Bookmark(file="file", offset=40, line=3, head="head")
 REJECTION = Rejection(file="file", line=2, cause="cause")
@@ -110,6 +111,7 @@ BODY_START = (
     b'"messages":[["user","Hello"]]'
 )
 BODY_END_2 = b',"call":15,"purpose":"purpose","inferred_ids":"inferred_ids","clock":"clock"}'
+BODY_END_3 = BODY_END_2[:-1] + b',"embedder":"embedder","input_tokens":16,"filters":"filters"}'
 CLICKHOUSE_ROW_QUERY = (
     "SELECT ended, span_key, form, version, merit, scene, scene_key, trace_key, body"
     " FROM spans WHERE form != 'claim'"
@@ -126,6 +128,10 @@ OPERATION_ROW = (
         b'[30,"process",11,"parent_span_id","owner",2,3,4,5,6,7,[["user"],[8]],[[1,2],[23,'
         b'null],[0.25,null],[false,null],[9,0],["partial",null],[24,null]]]'
     ),
+)
+DETAILS_3 = (
+    b'[30,"process",11,"parent_span_id","owner",2,3,4,5,6,7,8,[["user"],[9]],[[1,2],[23,'
+    b'null],[0.25,null],[false,null],[10,0],["partial",null],[24,null]]]'
 )
 DESCRIPTIONS = [
     (
@@ -152,20 +158,26 @@ LABELS_START = (
     b'["333333333333333333333333333333333333333333333333"],13,14,["gap"]'
 )
 LABELS_END_2 = b',15,"purpose","inferred_ids","clock"]'
+LABELS_END_3 = b',15,"purpose","inferred_ids","clock","embedder",16]'
 TEXTS = [
     *(b'"query"', b'"input"', b'"output"', b'"reason"', b'"error_message"'),
     *(b'"Hello"', b'"drop_reason"'),
 ]
 
-BODIES = {1: BODY_START + b"}", 2: BODY_START + BODY_END_2}
-LABELS = {1: LABELS_START + b"]", 2: LABELS_START + LABELS_END_2}
-every_format = pytest.mark.parametrize(("number", "operation"), [(1, FORMAT_1), (2, FORMAT_2)])
+BODIES = {1: BODY_START + b"}", 2: BODY_START + BODY_END_2, 3: BODY_START + BODY_END_3}
+LABELS = {1: LABELS_START + b"]", 2: LABELS_START + LABELS_END_2, 3: LABELS_START + LABELS_END_3}
+every_format = pytest.mark.parametrize(
+    ("number", "operation"), [(1, FORMAT_1), (2, FORMAT_2), (3, FORMAT_3)]
+)
 
 
 def sqlite_tables(number):
-    texts = [CONTENT, LABELS[number], *TEXTS]
+    texts, row = [CONTENT, LABELS[number], *TEXTS], OPERATION_ROW
+    if number >= 3:
+        texts.insert(7, b'"filters"')
+        row = (*row[:-1], DETAILS_3)
     return {
-        "operations (span, form, merit, ended, turn, session, user, details)": [OPERATION_ROW],
+        "operations (span, form, merit, ended, turn, session, user, details)": [row],
         "descriptions (id, json, content)": DESCRIPTIONS,
         "texts (id, json)": list(enumerate(texts, 1)),
     }
@@ -181,7 +193,7 @@ def test_every_field_has_a_place_in_both_codecs():
     assert set(codec.OPERATION_KEYS) == operation, NEW_FORMAT
     assert set(codec.MENTION_KEYS) == mention, NEW_FORMAT
     # SQLite's tests below write these examples and read them back, so no field may be unset.
-    unset = [f.name for x in (FORMAT_2, MENTION) for f in fields(x) if getattr(x, f.name) is None]
+    unset = [f.name for x in (FORMAT_3, MENTION) for f in fields(x) if getattr(x, f.name) is None]
     assert not unset, NEW_FORMAT
     assert len(database.migrations()) == schema.FORMAT == max(BODIES)
 
@@ -193,10 +205,10 @@ def test_a_body_is_read(number, operation):
 
 def test_clickhouse_writes_these_values(clickhouse, folder):
     with Storage(folder.path, db := clickhouse.url()).open_to_add() as store:
-        store.add_from_file([FORMAT_2], [REJECTION], Bookmark("file"), BOOKMARK)
+        store.add_from_file([FORMAT_3], [REJECTION], Bookmark("file"), BOOKMARK)
     ((*columns, body),) = clickhouse.sql(db, CLICKHOUSE_ROW_QUERY)
     assert columns == CLICKHOUSE_ROW, NEW_FORMAT
-    assert orjson.loads(body) == orjson.loads(BODIES[2]), NEW_FORMAT
+    assert orjson.loads(body) == orjson.loads(BODIES[3]), NEW_FORMAT
     notes = "SELECT topic, key, value FROM notes WHERE file = 'file' ORDER BY topic"
     assert clickhouse.sql(db, notes) == [
         ("bookmark", "", '["file",40,3,"head"]'),
@@ -218,8 +230,8 @@ def test_sqlite_rows_are_read(number, operation, tmp_path):
 
 def test_sqlite_writes_these_rows(tmp_path):
     with closing(SqliteStore(path := tmp_path / "store.db")) as store:
-        store.add_from_file([FORMAT_2], [REJECTION], Bookmark("file"), BOOKMARK)
-    for table, rows in sqlite_tables(2).items():
+        store.add_from_file([FORMAT_3], [REJECTION], Bookmark("file"), BOOKMARK)
+    for table, rows in sqlite_tables(3).items():
         name, columns = table.removesuffix(")").split(" (")
         assert select(path, f"SELECT {columns} FROM {name}") == rows, NEW_FORMAT
     assert select(path, "SELECT * FROM bookmarks") == [("file", 40, 3, "head")]
@@ -239,7 +251,7 @@ def test_a_sqlite_store_of_format_1_is_upgraded_when_opened(tmp_path):
     path.write_bytes(gzip.decompress((RELEASES / "0.1.0/memspan.db.gz").read_bytes()))
     assert select(path, "PRAGMA user_version") == [(1,)]
     with closing(SqliteStore(path)) as store:
-        assert select(path, "PRAGMA user_version") == [(2,)]
+        assert select(path, "PRAGMA user_version") == [(3,)]
         assert_old_spans_stay_beside_a_new_one(store)
 
 
@@ -252,4 +264,4 @@ def test_a_clickhouse_store_of_format_1_is_upgraded_by_a_write_and_not_by_a_read
         assert list(store.spans())
         assert clickhouse.sql(db, query) == [("1",)]
         assert_old_spans_stay_beside_a_new_one(store)
-    assert clickhouse.sql(db, query) == [("2",)]
+    assert clickhouse.sql(db, query) == [("3",)]

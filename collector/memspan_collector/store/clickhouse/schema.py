@@ -8,9 +8,10 @@ from memspan_collector.store.clickhouse import rows
 from memspan_collector.store.clickhouse.connection import Connection
 from memspan_collector.store.clickhouse.notes import NoteRow, Notes
 
-FORMAT = 2
+FORMAT = 3
 """Raise this with any change to the tables or to `store/codec.py`, and have `prepare` upgrade.
-Format 2 only adds optional keys to a row's body, so the first write just records the number."""
+Formats 2 and 3 only add optional keys to a row's body, so the first write just records the number.
+"""
 _COMMENT = "memspan"
 _SETTINGS = (
     "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,"

@@ -5,6 +5,7 @@ Each distinct text is stored once in `texts`, and each distinct description of a
 
     duration, process, sequence, parent span, owner,
     the numbers in `texts` of: the labels, query, input, output, reason, error message,
+        and from format 3 on the filters,
     messages: null, or their roles and the numbers of their texts,
     mentions: null, or a list of numbers in `descriptions` and then a list for each field of
         `_per_operation`, or null if no mention has it. Drop reasons are numbers in `texts`.
@@ -34,12 +35,13 @@ _LABELS = (
     *("inferred", "store", "error", "pending", "historical", "lower_is_better", "status"),
     *("approved_by", "feedback_ok", "turn_spans", "claims", "trimmed", "masked", "gaps"),
     *("call", "purpose", "inferred_ids", "clock"),  # from format 2 on
+    *("embedder", "input_tokens"),  # from format 3 on
 )
 """Fields that many operations have in common. They are stored together, as one text."""
 _labels = attrgetter(*_LABELS)
 _per_operation = attrgetter("rank", "score", "selected", "drop_reason", "presence", "message")
 """What a mention says of the memory's part in one operation."""
-_OWNER, _TEXT_NUMBERS = 4, slice(5, 11)  # in `details`
+_OWNER, _TEXT_NUMBERS = 4, slice(5, -2)  # in `details`
 _CONTENT = 2  # in a description
 _METADATA, _DERIVED_FROM, _RESTATES = 3, 12, 13  # in a description without its content
 _REASONS = 4  # among the lists of `details`' mentions
@@ -87,7 +89,7 @@ def insert(connection: sqlite3.Connection, copies: Sequence[Copy]) -> None:
     rows = []
     for op, priority in copies:
         details: list[Any] = [op.ended - op.started, op.process, op.sequence]
-        details += (op.parent_span_id, op.owner, *islice(texts, 6), None, None)
+        details += (op.parent_span_id, op.owner, *islice(texts, 7), None, None)
         if op.messages is not None:
             details[-2] = [role for role, _ in op.messages], list(islice(texts, len(op.messages)))
         if op.mentions:
@@ -102,7 +104,7 @@ def _texts_of(operations: Iterable[Operation]) -> list[_Text]:
     texts: list[_Text] = []
     for op in operations:
         labels = orjson.dumps(_labels(op))
-        texts += (labels, op.query, op.input, op.output, op.reason, op.error_message)
+        texts += (labels, op.query, op.input, op.output, op.reason, op.error_message, op.filters)
         if op.messages:
             texts += [text for _, text in op.messages]
         if op.mentions:
@@ -200,7 +202,10 @@ def decode(connection: sqlite3.Connection, rows: list[Any]) -> list[Operation]:
         )
         op.process, op.sequence, op.parent_span_id = process, sequence, parent
         op.turn, op.session, op.user, op.owner = turn, session, user, owner
-        op.query, op.input, op.output, op.reason, op.error_message = map(texts.__getitem__, numbers)
+        op.query, op.input, op.output, op.reason, op.error_message, *filters = map(
+            texts.__getitem__, numbers
+        )
+        op.filters = filters[0] if filters else None
         for field, value in fields:
             setattr(op, field, value)
         if messages:

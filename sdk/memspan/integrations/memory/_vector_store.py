@@ -86,6 +86,7 @@ class Collection:
         *,
         query: str | None = None,
         owner: object = None,
+        filters: object = None,
         first_rank: int = 1,
         lower_is_better: bool = False,
         is_scan: bool = False,
@@ -101,6 +102,7 @@ class Collection:
             query=query,
             owner=owner,
             store=self._name,
+            filters=filters if isinstance(filters, Mapping) and filters else None,
             first_rank=first_rank,
             lower_is_better=lower_is_better,
         )

@@ -41,8 +41,8 @@ def _get(call: Call) -> None:
 def _search(call: Call, columns: Sequence[Sequence[Any]], **facts: Any) -> None:
     count = len(columns[0])
     hits = (_entry(columns, position) for position in range(count))
-    owner = owner_in_filter(call.arguments.get("where"))
-    _collection(call).search(hits, count, owner=owner, **facts)
+    where = call.arguments.get("where")
+    _collection(call).search(hits, count, owner=owner_in_filter(where), filters=where, **facts)
 
 
 def _delete(call: Call) -> None:

@@ -99,7 +99,10 @@ def _forget(call: Call) -> None:
 
 
 def _reset(call: Call) -> None:
-    record_reset(call, "CrewAI's reset() removed memories without naming them", log=False)
+    scope = _path(call.instance.root_scope, call.arguments.get("scope")) or None
+    record_reset(
+        call, "CrewAI's reset() removed memories without naming them", store=scope, log=False
+    )
 
 
 def _describe(builder: SpanBuilder, role: Role, records: Iterable[Any]) -> None:

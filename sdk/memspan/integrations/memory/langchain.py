@@ -80,6 +80,7 @@ def _search(call: Call, *, ranked_by_score: bool = True) -> None:
         len(hits),
         query=query if isinstance(query, str) else None,
         owner=next((owner for owner in owners if owner is not None), None),
+        filters=next((given[name] for name in _FILTERS if given.get(name) is not None), None),
         lower_is_better=_scores_are_distances(call, hits),
     )
 

@@ -50,13 +50,13 @@ def _delete(call: Call, given: _Arguments, result: Any) -> None:
 
 def _get(call: Call, given: _Arguments, item: Any) -> None:
     hits = map(_hit, [] if item is None else [item])
-    record_search(call, hits, query=given["key"], store=_path(given["namespace"]))
+    record_search(call, hits, query=given["key"], store=_path(given["namespace"]), filters={})
 
 
 def _search(call: Call, given: _Arguments, items: Any) -> None:
     store, first = _path(given["namespace_prefix"]), (given.get("offset") or 0) + 1
-    hits = map(_hit, items or [])
-    record_search(call, hits, query=given.get("query"), store=store, first_rank=first)
+    hits, query, filters = map(_hit, items or []), given.get("query"), given.get("filter") or {}
+    record_search(call, hits, query=query, store=store, filters=filters, first_rank=first)
 
 
 def _hit(item: Any) -> SearchHit:

@@ -77,7 +77,10 @@ def _search(call: Call) -> None:
     set_user_and_session(call, ids)
     query, owner = given.get("query"), owner_of(ids)[0]
     hits, are_distances = map(hit_of, results), _scores_are_distances(call, results)
-    record_search(call, hits, query=query, owner=owner, lower_is_better=are_distances)
+    others = conditions_beside_owner(ids)
+    record_search(
+        call, hits, query=query, owner=owner, filters=others, lower_is_better=are_distances
+    )
     # The graph store ranks its relations apart from the other hits.
     if relations := list(_relations(_relations_in(call.result), ids)):
         record_search(call, map(SearchHit, relations), query=query, owner=owner)
@@ -231,6 +234,15 @@ def owner_of(ids: Any) -> tuple[str | None, str | None]:
             is_one = isinstance(value, (str, int)) and value != "*"
             return (str(value).strip(), scope) if is_one else (None, None)
     return None, None
+
+
+def conditions_beside_owner(ids: Mapping[str, Any]) -> dict[str, Any]:
+    owners_scope = owner_of(ids)[1]
+    return {
+        name: value
+        for name, value in ids.items()
+        if value is not None and _SCOPES.get(name, "") != owners_scope
+    }
 
 
 def _end_of_day(day: Any) -> datetime | None:

@@ -17,6 +17,7 @@ from memspan._instrument.provider_spans import (
 from memspan._text.messages import read_prompt
 from memspan.conventions import Kind, Role
 from memspan.integrations.memory.mem0 import (
+    conditions_beside_owner,
     deleted_by,
     hit_of,
     owner_of,
@@ -62,8 +63,8 @@ def _add(call: Call) -> None:
     receipt = items[0] if isinstance(items, list) and items else reply
     is_queued = call.error is None and _is_receipt(receipt)
     results = [] if is_queued else results_of(call)
-    messages, owner = read_prompt(given["messages"]).messages, owner_of(given)[0]
-    text = "\n".join(message.text for message in messages)
+    prompt, owner = read_prompt(given["messages"]), owner_of(given)[0]
+    messages, text = prompt.messages, prompt.conversation
     with start_span(call, Kind.STORE, owner=owner, input=text, upsert=True) as builder:
         builder.set_flag(names.PENDING, is_queued)
         if is_queued:
@@ -107,7 +108,15 @@ def _search(call: Call) -> None:
     set_user_and_session(call, given)
     page, size = given.get("page") or 1, given.get("page_size")
     first = 1 if page == 1 else (page - 1) * size + 1 if isinstance(size, int) else None
-    record_search(call, hits, query=given.get("query"), owner=owner_of(given)[0], first_rank=first)
+    # The service has further conditions as arguments, so having no filter here proves nothing.
+    owner, filters = owner_of(given)[0], conditions_beside_owner(_ids_in(given)) or None
+    record_search(
+        call, hits, query=given.get("query"), owner=owner, filters=filters, first_rank=first
+    )
+
+
+def _ids_in(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: given[name] for name in _ENTITIES if name in given}
 
 
 def _get(call: Call) -> None:

@@ -115,6 +115,8 @@ class _AnthropicReader(wire.ReplyReader):
     def _on_message(self, message: Json) -> None:
         reply, reason = self.reply, message.get("stop_reason")
         reply.id = message.get("id") or reply.id
+        cached = ("cache_read_input_tokens", "cache_creation_input_tokens")
+        self.count_input(message.get("usage"), "input_tokens", *cached)
         reply.edits = nested(message, "context_management", "applied_edits") or reply.edits
         for index, block in enumerate(dicts(message.get("content"))):
             self._on_block(index, block)

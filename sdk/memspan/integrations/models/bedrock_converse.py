@@ -89,6 +89,8 @@ class _ConverseReader(wire.ReplyReader):
     def on_event(self, event: Json) -> None:
         for index, block in enumerate(dicts(nested(event, "output", "message", "content"))):
             self._on_block(index, block)
+        cached = ("cacheReadInputTokens", "cacheWriteInputTokens")
+        self.count_input(event.get("usage"), "inputTokens", *cached)
         if start := event.get("contentBlockStart"):
             self._on_block(start.get("contentBlockIndex"), start["start"])
         if change := event.get("contentBlockDelta"):

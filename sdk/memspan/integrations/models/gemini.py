@@ -90,6 +90,7 @@ class _GeminiReader(wire.ReplyReader):
     def on_event(self, event: Json) -> None:
         reply = self.reply
         reply.id = event.get("responseId") or reply.id
+        self.count_input(event.get("usageMetadata"), "promptTokenCount")
         if reason := nested(event, "promptFeedback", "blockReason"):
             self.fail(f"The prompt was blocked: {reason}")
         candidate = next((c for c in dicts(event.get("candidates")) if not c.get("index")), {})

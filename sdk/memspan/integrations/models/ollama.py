@@ -46,4 +46,5 @@ class _OllamaReader(wire.ReplyReader):
             name, arguments = (nested(call, "function", key) for key in ("name", "arguments"))
             self.calls[len(self.calls)] = PartialCall(call.get("id"), name, arguments)
         if event.get("done"):
+            self.count_input(event, "prompt_eval_count")
             self.reply.done, self.reply.unfinished = True, event.get("done_reason") == "length"

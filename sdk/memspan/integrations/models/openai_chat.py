@@ -66,6 +66,11 @@ def read_item(item: Any) -> list[Message]:
 class _ChatReader(wire.ReplyReader):
     def on_event(self, event: Json) -> None:
         self.reply.id = event.get("id") or self.reply.id
+        if usage := event.get("usage"):
+            # Some gateways leave the cached tokens out of `prompt_tokens`.
+            self.count_input(usage, "prompt_tokens")
+            self.count_input(usage, "cache_read_input_tokens", "cache_creation_input_tokens")
+            self.count_input(nested(usage, "prompt_tokens_details"), "cached_tokens")
         choice = next((c for c in dicts(event.get("choices")) if not c.get("index")), {})
         said = choice.get("delta") or choice.get("message") or {}
         content = said.get("content") or said.get("refusal") or nested(said, "audio", "transcript")

@@ -127,6 +127,7 @@ class _ResponsesReader(wire.ReplyReader):
 
     def _on_response(self, response: Json) -> None:
         self.reply.id, self.reply.done = response.get("id") or self.reply.id, True
+        self.count_input(response.get("usage"), "input_tokens")
         self.reply.unfinished = response.get("status") == "incomplete" and (
             nested(response, "incomplete_details", "reason") != "content_filter"
         )

@@ -1,0 +1,2 @@
+-- No table changes. Format 3 adds the embedder and a prompt's token count to the labels in
+-- `operations.details`, and a search's filters to its texts. A reader of format 2 must refuse them.
