@@ -67,9 +67,21 @@ class Project:
         """Return all findings, worst first. Filters choose turns; rules still see all history."""
         return self.dataset.queries().check(policy, select(session, user, since, until))
 
-    def why(self, turn: str, expect: str | None = None, *, memory: str | None = None) -> Diagnosis:
-        """Say where a fact, given as text or a memory's id, was lost on its way to the prompt."""
-        return self.dataset.queries().why(turn, expect, memory)
+    def why(
+        self,
+        turn: str,
+        expect: str | None = None,
+        *,
+        memory: str | None = None,
+        judge: Judge | None = None,
+        thorough: bool = False,
+    ) -> Diagnosis:
+        """Say where a fact, given as text or a memory's id, was lost on its way to the prompt.
+
+        A `judge` is asked if no memory surely holds the text. With `thorough`, all of a user's
+        memories are compared by meaning, however many they are.
+        """
+        return self.dataset.queries().why(turn, expect, memory, judge, thorough=thorough)
 
     def consult(
         self,

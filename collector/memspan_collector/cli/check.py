@@ -19,10 +19,8 @@ from memspan_collector.presentation import json_shapes, messages
 from memspan_collector.queries.queries import Queries, select
 from memspan_collector.rules import plugins
 from memspan_collector.rules.findings import Finding, Report
-from memspan_collector.rules.judge import Judge
 from memspan_collector.rules.rule import Severity
 from memspan_collector.whatif import json_files
-from memspan_collector.whatif.experiment import KEY_VARIABLE
 
 _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "bold"}
 _EVIDENCE_SHOWN = 6
@@ -65,8 +63,7 @@ def check(
     json: options.Json = False,
 ) -> None:
     """List what went wrong with memory, worst first."""
-    if bool(base_url) != bool(model):
-        raise MemspanError("A judge needs both --base-url and --model.")
+    judge = options.judge(base_url, model)
     if baseline and write_baseline:
         raise MemspanError("Give either --baseline or --write-baseline.")
     known = baseline and Baseline.read(baseline)
@@ -75,12 +72,8 @@ def check(
     dataset = location.open(map(plugins.load_rule, rule or ()))
     times = options.moment("--since", since), options.moment("--until", until)
     selection = select(session, user, *times)
-    if base_url and model:
-        judge = Judge(base_url, model, os.environ.get(KEY_VARIABLE))
-        if left := dataset.queries().consult(judge, selection, max_calls):
-            terminal.complain(
-                f"{formatting.count(left, 'pair')} not judged yet; run again to go on."
-            )
+    if judge and (left := dataset.queries().consult(judge, selection, max_calls)):
+        terminal.complain(f"{formatting.count(left, 'pair')} not judged yet; run again to go on.")
     report = (queries := dataset.queries()).check(policy, selection)
     remarks: list[str] = []
     if known:

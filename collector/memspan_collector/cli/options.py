@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, is_dataclass
@@ -16,7 +17,9 @@ from memspan_collector.cli.progress_bar import ProgressBar
 from memspan_collector.errors import MemspanError
 from memspan_collector.history.settings import Policy
 from memspan_collector.queries.dataset import Dataset
+from memspan_collector.rules.judge import Judge
 from memspan_collector.rules.rule import Rule
+from memspan_collector.whatif.experiment import KEY_VARIABLE
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 TIME_HELP = "An ISO 8601 date or time, or an age such as 30m, 12h or 7d."
@@ -92,6 +95,12 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = signature  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in expanded}
     return wrapper
+
+
+def judge(base_url: str | None, model: str | None) -> Judge | None:
+    if bool(base_url) != bool(model):
+        raise MemspanError("A judge needs both --base-url and --model.")
+    return Judge(base_url, model, os.environ.get(KEY_VARIABLE)) if base_url and model else None
 
 
 def moment(option: str, text: str | None) -> datetime | None:

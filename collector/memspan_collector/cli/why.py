@@ -10,7 +10,7 @@ from memspan_collector.diagnosis.stages import Diagnosis, Stage
 from memspan_collector.formatting import short_id
 from memspan_collector.history.scene import Scene
 from memspan_collector.presentation import messages
-from memspan_collector.presentation.glossary import STAGES
+from memspan_collector.presentation.glossary import stage_text
 from memspan_collector.queries.complaints import Complaint
 
 _NEXT_COMMANDS = {
@@ -25,10 +25,20 @@ def why(
     turn: options.Turn,
     expect: Annotated[str | None, typer.Option(help="The fact, in a few words.")] = None,
     memory: Annotated[str | None, typer.Option(help="Or the id of its memory.")] = None,
+    thorough: Annotated[
+        bool,
+        typer.Option("--thorough", help="Compare all of the user's memories by meaning."),
+    ] = False,
+    base_url: Annotated[
+        str | None,
+        typer.Option(help="If unsure, ask the model at this OpenAI-compatible endpoint."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="The endpoint's model.")] = None,
     json: options.Json = False,
 ) -> None:
     """Say where a fact that you expected fell out on its way to a turn's prompt."""
-    diagnosis = location.open().queries().why(turn, expect, memory)
+    judge = options.judge(base_url, model)
+    diagnosis = location.open().queries().why(turn, expect, memory, judge, thorough=thorough)
     if json:
         terminal.print_json(asdict(diagnosis))
     else:
@@ -50,10 +60,12 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
 
 
 def _describe(diagnosis: Diagnosis, expected: str | None = None) -> Table:
-    step, command = STAGES[diagnosis.stage].next_step, _NEXT_COMMANDS.get(diagnosis.stage)
+    step, command = stage_text(diagnosis).next_step, _NEXT_COMMANDS.get(diagnosis.stage)
+    if diagnosis.guess and diagnosis.stage is Stage.UNKNOWN:
+        command = "memspan why TURN --memory ID"
     return terminal.fields(
         ("Expected", expected),
-        ("Stage", terminal.plain(diagnosis.stage, "bold")),
+        ("Stage", terminal.plain(diagnosis.stage + " (a guess)" * diagnosis.guess, "bold")),
         ("Why", diagnosis.message),
         ("Memory", next(iter(diagnosis.memories), None)),
         ("Next", f"{step}: `{command}`." if command else f"{step}."),

@@ -1,5 +1,6 @@
-"""Decides whether a text holds the fact that someone expected, as they typed it."""
+"""Compares the words of a text with those of the fact that someone expected, as they typed it."""
 
+import re
 from typing import Any
 
 from rapidfuzz import process
@@ -12,53 +13,120 @@ _MIN_LENGTH_FOR_TYPOS = 5
 # With up to _FEW_WORDS words, all must be present. With more, a share of _MIN_SHARE is enough.
 _FEW_WORDS, _MIN_SHARE = 3, 0.75
 _SOME_WORDS = 5
+_NUMBER_WORDS = "two three four five six seven eight nine ten eleven twelve"
+_DIGITS = {stem: str(n) for n, stem in enumerate(claims.claim(_NUMBER_WORDS).order, 2)}
+_ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)$")
+_SHORTEST_NICKNAME = 3
 
 
 class ExpectedFact:
     def __init__(self, text: str) -> None:
         self.text = text
-        self._claim = claims.claim(text)
+        self.claim = claims.claim(text)
+        self.terms = terms(self.claim.stems)
         # Names, numbers and the last word are usually the point of a fact.
-        self._essential = self._claim.specifics.union(self._claim.order[-1:])
-        if len(self._claim.stems) <= _FEW_WORDS or claims.is_unspaced(text):
-            self._essential = self._claim.stems
-
-    def closeness(self, content: Any) -> float:
-        """Return the share of the expected words that the content has, allowing for typos."""
-        return len(self._found_in(_all_text(content))) / max(len(self._claim.stems), 1)
+        self._essential = terms(self.claim.specifics.union(self.claim.order[-1:]))
+        if len(self.terms) <= _FEW_WORDS or claims.is_unspaced(text):
+            self._essential = self.terms
 
     def fit(self, content: Any) -> float:
-        """Return 0 if the content does not hold the fact, and up to 1 for a closer fit."""
-        text = _all_text(content)
-        if not self._claim.stems or (claims.is_unspaced(self.text) and len(self.text.strip()) == 1):
+        """Return 0 if the content lacks the fact's own words, and up to 1 for a closer fit."""
+        text = all_text(content)
+        if not self.terms or (claims.is_unspaced(self.text) and len(self.text.strip()) == 1):
             return float(contains(text, self.text))  # only stop words, or one ideograph
-        found = self._found_in(text)
-        share = len(found) / len(self._claim.stems)
+        found = self.found_in(text)
+        share = len(found) / len(self.terms)
         # In a short fact, a missing word may have been replaced by its opposite.
-        replaced = len(self._claim.stems) <= _SOME_WORDS and claims.claim(text).stems - found
+        replaced = len(self.terms) <= _SOME_WORDS and terms(claims.claim(text).stems) - found
         if share < 1 and replaced:
             return 0
-        holds = share >= _MIN_SHARE and self._essential <= found and not self._is_denied_by(text)
+        holds = share >= _MIN_SHARE and self._essential <= found and not self.is_denied_by(text)
         return share if holds else 0
 
-    def _found_in(self, text: str) -> set[str]:
-        stems = claims.read_claim(text).stems
+    def found_in(self, text: str) -> frozenset[str]:
+        """Return the fact's terms that the text has, allowing for typos."""
+        own = terms(claims.read_claim(text).stems)
         # A misspelled word may not stem, so it is also compared with the unstemmed words.
-        spellings = stems.union(normalize(text).split())
-        return {stem for stem in self._claim.stems if stem in stems or _is_typo(stem, spellings)}
+        spellings = own.union(normalize(text).split())
+        return frozenset(term for term in self.terms if term in own or _is_typo(term, spellings))
 
-    def _is_denied_by(self, text: str) -> bool:
-        """Return whether the text negates the fact.
+    def is_denied_by(self, text: str) -> bool:
+        """Return whether one of the two negates what the other states.
 
-        "Does not like spicy food" holds "spicy food", but negates "likes spicy food".
+        "Does not like spicy food" holds "spicy food", but negates "likes spicy food". "Is a
+        vegetarian" does not negate "eats no meat", since it lacks the negated word.
         """
-        sentences = [claims.claim(sentence) for sentence in claims.sentences(text)]
-        best = max(
-            sentences, key=lambda sentence: claims.share(self._claim, sentence), default=None
+        closest = max(
+            claims.sentences(text),
+            key=lambda sentence: claims.share(self.claim, claims.claim(sentence)),
+            default="",
         )
-        if best is None or best.negated == self._claim.negated:
+        other = claims.claim(closest)
+        if other.negated == self.claim.negated:
             return False
-        return self._claim.negated or (best.stems <= self._claim.stems and " " in self.text.strip())
+        negating, stating = (closest, self.claim) if other.negated else (self.text, other)
+        is_a_topic = other.negated and " " not in self.text.strip()
+        return not is_a_topic and claims.negated_stem(negating) in stating.stems
+
+    def has_another_number(self, text: str) -> bool:
+        ours, theirs = _numbers(self.terms), _numbers(terms(claims.claim(text).stems))
+        return bool(ours - theirs and theirs - ours)
+
+    def swapped_words(self, text: str) -> tuple[str, str] | None:
+        """Return the two words, if the text is a short fact with one word swapped for another.
+
+        A word that several others follow is left alone, since a verb is so often reworded.
+        """
+        order, missing = self.claim.order, self.terms - self.found_in(text)
+        if len(missing) != 1 or not 2 <= len(order) <= _SOME_WORDS:
+            return None
+        ours, theirs = _words(self.text), _words(text)
+        at = next((i for i, (_, term) in enumerate(ours) if term in missing), None)
+        if at is None:
+            return None
+        (_, before), (word, term), (_, after) = ours[at - 1 : at + 2]
+        if term not in order[-2:] and not (word[0].isupper() and at == 1 and after != "to"):
+            return None
+        unmatched = terms(claims.claim(text).stems) - self.terms
+        for (_, left), (other, middle), (_, right) in zip(
+            theirs, theirs[1:], theirs[2:], strict=False
+        ):
+            if middle in unmatched and left == before and after in ("", right):
+                return word, other
+        return None
+
+
+def terms(stems: frozenset[str]) -> frozenset[str]:
+    """Return the stems with numbers in one spelling: "seven" and "7th" are both "7"."""
+    return frozenset(_DIGITS.get(stem) or _ORDINAL_ENDING.sub("", stem) for stem in stems)
+
+
+def lacks_name(own: frozenset[str], name: str) -> bool:
+    """Return whether none of the terms is the name, or a short or long form of it."""
+    return name not in own and not any(
+        min(len(term), len(name)) >= _SHORTEST_NICKNAME
+        and (term.startswith(name) or name.startswith(term))
+        for term in own
+    )
+
+
+def all_text(content: Any) -> str:
+    if isinstance(content, dict):
+        return "\n".join(f"{key} {all_text(value)}" for key, value in content.items())
+    if isinstance(content, list):
+        return "\n".join(map(all_text, content))
+    return "" if content is None else str(content)
+
+
+def _numbers(own: frozenset[str]) -> set[str]:
+    return {term for term in own if term[0].isdigit()}
+
+
+def _words(text: str) -> list[tuple[str, str]]:
+    """Return each word with its term, between two empty pairs. A stop word is its own term."""
+    words = normalize(text, keep_case=True, strict_numbers=True).split()
+    pairs = ((w, min(terms(claims.claim(w).stems), default=w.lower())) for w in words)
+    return [("", ""), *pairs, ("", "")]
 
 
 def _is_typo(stem: str, spellings: frozenset[str]) -> bool:
@@ -70,11 +138,3 @@ def _is_typo(stem: str, spellings: frozenset[str]) -> bool:
         return False
     alike = [word for word in spellings if word[0] == stem[0] or word[1:2] == stem[0]]
     return process.extractOne(stem, alike, scorer=OSA.distance, score_cutoff=1) is not None
-
-
-def _all_text(content: Any) -> str:
-    if isinstance(content, dict):
-        return "\n".join(f"{key} {_all_text(value)}" for key, value in content.items())
-    if isinstance(content, list):
-        return "\n".join(map(_all_text, content))
-    return "" if content is None else str(content)

@@ -9,7 +9,8 @@ from typing import Any
 
 from memspan.conventions import Kind, Presence
 from memspan_collector import formatting
-from memspan_collector.diagnosis.expectation import ExpectedFact
+from memspan_collector.diagnosis.expectation import all_text
+from memspan_collector.diagnosis.matching import FactMatcher
 from memspan_collector.diagnosis.stages import Diagnosis, Stage
 from memspan_collector.history import queued_writes
 from memspan_collector.history.activity_index import Topic
@@ -30,18 +31,19 @@ class MemoryFollower:
         scene: Scene,
         inquiry: Inquiry,
         lookup: Lookup,
-        expected: ExpectedFact | None,
+        matcher: FactMatcher | None,
         candidates: Sequence[Memory],
     ) -> None:
-        """`candidates` are the memories that may hold what was expected."""
+        """`candidates` are the memories of this user that may hold what was expected."""
         self._lookup, self._candidates = lookup, candidates
-        self._scene, self._inquiry, self._expected = scene, inquiry, expected
+        self._scene, self._inquiry, self._matcher = scene, inquiry, matcher
         self._history = inquiry.history
         self._facts = {fact.id: fact for fact in scene.facts}
         self._searches = scene.of_kind(Kind.RETRIEVE)
         # The last point at which the turn could have picked the fact up.
         replies = scene.of_kind(Kind.PROMPT, Kind.ANSWER)
         self._moment = (self._searches or replies or [scene.last])[-1]
+        self._this_moment = "this turn's search" if self._searches else "this turn's prompt"
 
     def follow(self, memory: Memory, holding: Collection[Version]) -> Diagnosis:
         """Diagnose the memory. `holding` has its versions with the fact, oldest first."""
@@ -59,24 +61,28 @@ class MemoryFollower:
 
     def follow_if_it_fits(self, memory: Memory) -> tuple[float, Diagnosis] | None:
         """Return the best fit and the diagnosis, if any version holds the expected fact."""
-        assert self._expected is not None
-        fits = {version: self._expected.fit(version.content) for version in memory.versions}
+        assert self._matcher is not None
+        fits = {version: self._matcher.fit(version.content) for version in memory.versions}
         holding = [version for version, fit in fits.items() if fit]
         return (max(fits.values()), self.follow(memory, holding)) if holding else None
 
     def _outcome_of_queued(self, placeholder: Memory) -> Diagnosis | None:
         """Diagnose queued text by the memory that the provider extracted from it, if any."""
-        if self._expected is None:
+        if self._matcher is None:
             return None
         owner, sent = placeholder.state.owner, placeholder.versions[-1].operation
         for memory, diagnosis in self._extracted:
             if is_retired(memory.status_during(sent)):
                 continue  # the user stated the fact again after this memory was retired
-            if memory.state.owner == owner if owner else not self._other_users(memory):
+            if (
+                memory.state.owner == owner
+                if owner
+                else not _other_users(memory, self._scene, self._lookup)
+            ):
                 return diagnosis
-        if self._expected.fit(" ".join(queued_writes.statements(placeholder.state.content))):
+        if self._matcher.fit(" ".join(queued_writes.statements(placeholder.state.content))):
             return None
-        message = f"No recorded memory holds {formatting.quote(self._expected.text)}."
+        message = f"No recorded memory holds {formatting.quote(self._matcher.expected.text)}."
         return Diagnosis(Stage.NEVER_STORED, f"{message} It was only asked: {placeholder.named()}.")
 
     @cached_property
@@ -84,7 +90,7 @@ class MemoryFollower:
         """The memories that hold the expected fact, best first, and how far each got."""
         results = []
         for memory in self._candidates:
-            if queued_writes.is_placeholder(memory) or self.belongs_to_another_user(memory):
+            if queued_writes.is_placeholder(memory):
                 continue
             if found := self.follow_if_it_fits(memory):
                 results.append((found[0], memory, found[1]))
@@ -99,7 +105,8 @@ class MemoryFollower:
         ):
             return self._loaded(fact)
         rank = fact.hit and fact.hit.rank
-        got = f"{fact.name} was retrieved" + (f" at rank {rank}" if rank else "")
+        got = f"{fact.name} was " + ("retrieved" if fact.hit else "known to this turn")
+        got += f" at rank {rank}" if rank else ""
         instead = formatting.listing([other.name for other in self._scene.loaded])
         instead = f" The prompt had {instead}." if instead else ""
         if fact.loaded:
@@ -128,13 +135,14 @@ class MemoryFollower:
 
     def _survived_truncation(self, fact: Fact) -> bool:
         """Return whether the expected words are in the part that did reach the prompt."""
-        if self._expected is None or fact.check is None:
+        if self._matcher is None or fact.check is None:
             return False
         prompt, check = fact.check
         if prompt.messages is None or check.message is None:
             return False
         text = prompt.messages[check.message].text.replace(self._scene.question or "\0", "")
-        return self._expected.fit(text) >= self._expected.fit(fact.content)
+        stated = self._matcher.expected.found_in(all_text(fact.content))
+        return bool(stated) and stated <= self._matcher.expected.found_in(text)
 
     def _loaded(self, fact: Fact) -> Diagnosis:
         opposed = set(
@@ -143,9 +151,9 @@ class MemoryFollower:
         others = [other for other in self._scene.loaded if other is not fact]
         for other in others:
             correction = self._inquiry.corrections.of(other.memory, other.moment)
-            if other.then.superseded_by == fact.id or (
-                correction and correction.memory is fact.memory
-            ):
+            is_corrected = correction and correction.memory is fact.memory
+            differs = self._matcher and self._matcher.gives_another_value(other.content)
+            if other.then.superseded_by == fact.id or is_corrected or differs:
                 opposed.add(other.id)
         others.sort(key=lambda other: other.id not in opposed)
         message = f"{fact.name} reached the prompt, so memory did its job."
@@ -199,7 +207,7 @@ class MemoryFollower:
                 when = formatting.local_time(state.written_at or first.operation.ended)
                 return (
                     Stage.STORED_LATER,
-                    f"{name} was stored only after this turn looked, at {when}.",
+                    f"{name} was stored only after {self._this_moment}, at {when}.",
                 )
             if state.written_at is None:
                 return (
@@ -214,7 +222,7 @@ class MemoryFollower:
         if state.pending and in_queue is None:
             if memory.state.pending:
                 return Stage.WRITE_FAILED, f"{name} was accepted as pending, and never confirmed."
-            return Stage.STORED_LATER, f"{name} was still pending when this turn looked."
+            return Stage.STORED_LATER, f"{name} was still pending at {self._this_moment}."
         if mismatch := self._scope_mismatch(memory, state):
             held = "was queued" if in_queue else "is stored"
             return Stage.OTHER_SCOPE, f"{name} {held}, but {mismatch}."
@@ -237,9 +245,9 @@ class MemoryFollower:
                 return Stage.RETIRED, message
         if in_queue is not None:
             return Stage.UNKNOWN, (
-                f"{name} was queued {queued_writes.wait(in_queue, moment)} before this turn "
-                f"looked, and {in_queue.provider or 'the provider'} has not said what it made of "
-                "it. It may have been still waiting, left out, reworded, or missed by a search."
+                f"{name} was queued {queued_writes.wait(in_queue, moment)} before "
+                f"{self._this_moment}, and {in_queue.provider or 'the provider'} has not said what "
+                "it made of it. It may have been still waiting, left out, reworded, or not found."
             )
         return self._not_retrieved(name)
 
@@ -280,7 +288,7 @@ class MemoryFollower:
         )
 
     def _failure_before(self, memory: Memory) -> Operation | None:
-        if self._expected is not None:
+        if self._matcher is not None:
             return None  # a failed write is then found by its own text
         failures = (e for e in reversed(memory.events) if e.change is Change.FAILED)
         return next((e.operation for e in failures if e.position < self._moment.position), None)
@@ -288,7 +296,8 @@ class MemoryFollower:
     def _retirement(self, state: State, status: str | None) -> str:
         if state.superseded_by is None:
             return f"it was {status}"
-        return f"it had been replaced by {self._history.memory(state.superseded_by).named()}"
+        successor = self._history.memory(state.superseded_by)
+        return f"it had been replaced by {successor.named(self._moment)}"
 
     def _scope_mismatch(self, memory: Memory, state: State) -> str | None:
         asked = [search.owner for search in self._searches]
@@ -296,9 +305,13 @@ class MemoryFollower:
             if asked and None not in asked and state.owner not in asked:
                 others = formatting.listing(sorted(map(str, set(asked))))
                 return f"its owner is {state.owner}, and the search asked for {others}"
-            if state.owner not in asked and self.belongs_to_another_user(memory):
+            if state.owner not in asked and belongs_to_another_user(
+                memory, self._scene, self._inquiry, self._lookup
+            ):
                 return f"it belongs to {state.owner}, and this is a turn of {self._scene.user}"
-        if _is_of_one_session(memory) and (other_users := self._other_users(memory)):
+        if _is_of_one_session(memory) and (
+            other_users := _other_users(memory, self._scene, self._lookup)
+        ):
             return f"it is from a session with {formatting.listing(other_users)}"
         # A search that names a namespace sees only the ids under it.
         spaces = [
@@ -309,24 +322,26 @@ class MemoryFollower:
             return f"it is in {memory.id.rpartition('/')[0]}, and the search looked in {spaces[-1]}"
         return None
 
-    def belongs_to_another_user(self, memory: Memory) -> bool:
-        user, state = self._scene.user, memory.state
-        if user is None or user in memory.writers or memory.id in self._facts:
-            return False
-        if state.owner == user or state.is_for_everyone:
-            return False
-        if _is_of_one_session(memory) and self._other_users(memory):
-            return True
-        is_a_user = state.owner is not None and self._inquiry.activity.has_turn(user=state.owner)
-        return bool(memory.writers) or is_a_user
 
-    def _other_users(self, memory: Memory) -> list[str]:
-        """Return the users whose turns wrote or saw the memory, unless this turn's user did."""
-        users = {turn.user for turn in self._lookup.appearances(memory.id)}
-        users.update(memory.writers)
-        if self._scene.user is None or self._scene.user in users:
-            return []
-        return sorted(filter(None, users))
+def belongs_to_another_user(memory: Memory, scene: Scene, inquiry: Inquiry, lookup: Lookup) -> bool:
+    user, state = scene.user, memory.state
+    if user is None or user in memory.writers or state.owner == user or state.is_for_everyone:
+        return False
+    if any(fact.id == memory.id for fact in scene.facts):
+        return False
+    if _is_of_one_session(memory) and _other_users(memory, scene, lookup):
+        return True
+    is_a_user = state.owner is not None and inquiry.activity.has_turn(user=state.owner)
+    return bool(memory.writers) or is_a_user
+
+
+def _other_users(memory: Memory, scene: Scene, lookup: Lookup) -> list[str]:
+    """Return the users whose turns wrote or saw the memory, unless this turn's user did."""
+    users = {turn.user for turn in lookup.appearances(memory.id)}
+    users.update(memory.writers)
+    if scene.user is None or scene.user in users:
+        return []
+    return sorted(filter(None, users))
 
 
 def _is_of_one_session(memory: Memory) -> bool:

@@ -31,3 +31,6 @@ class Diagnosis:
     memories: list[str] = field(default_factory=list)
     """The memory that holds the fact; for `loaded`, followed by its competitors."""
     competitors: list[str] = field(default_factory=list)
+    """For `loaded`, the other loaded memories. Otherwise, the loaded ones that say otherwise."""
+    guess: bool = False
+    """Whether the text that was followed is only the closest, and may not state the fact."""

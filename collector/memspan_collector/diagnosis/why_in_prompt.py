@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from memspan_collector import formatting
-from memspan_collector.diagnosis.expectation import ExpectedFact
+from memspan_collector.diagnosis.matching import FactMatcher
 from memspan_collector.diagnosis.stages import Diagnosis, Stage
 from memspan_collector.formatting import quote
 from memspan_collector.history import chat_history, text_search
@@ -25,6 +25,7 @@ _ONLY_LOOKS_FOR = re.compile(
     re.IGNORECASE,
 )
 _TURNS_READ = 30
+_COMPARED_BY_MEANING = 60
 
 
 class Passage(NamedTuple):
@@ -33,12 +34,13 @@ class Passage(NamedTuple):
 
 
 class PromptSearch:
-    def __init__(self, conversation: SessionHistory, expected: ExpectedFact) -> None:
-        self._conversation, self._expected = conversation, expected
+    def __init__(self, conversation: SessionHistory, matcher: FactMatcher) -> None:
+        self._conversation, self._matcher = conversation, matcher
         self._scene = conversation.scene
         self._prompt = chat_history.answering_prompt(self._scene)
-        self._beginnings = [word[:3] for word in text_search.beginnings(expected.text)]
+        self._beginnings = [word[:3] for word in text_search.beginnings(matcher.expected.text)]
         self._statement_cache: dict[str, str | None] = {}
+        matcher.compare(self._worth_comparing())
 
     def loaded(self, *, in_question: bool) -> Diagnosis | None:
         """Diagnose a fact that the model was given. With `in_question`, the question counts."""
@@ -60,7 +62,9 @@ class PromptSearch:
                     number = self._scene.main_prompts.index(other) + 1
                     where = f"{self._describe(found)}, in model call {number} but not in the last"
                     return self._loaded(found.text, where)
-        if in_question and (text := self._statement(question or "")):
+        text = self._statement(question or "") if in_question else None
+        # A question is close in meaning to its answer, so only the same words count in it.
+        if text and self._matcher.expected.fit(text):
             return self._loaded(text, "in the user's own message of this turn")
         return None
 
@@ -73,7 +77,13 @@ class PromptSearch:
         message = next((m for m in said if self._statement(m.text)), None)
         if message is None:
             return self._dropped_result(prompt)
-        history, last_holder = conversation.history, self._last_turn_holding(message)
+        found = self._dropped_message(message, prompt, app_has_a_store)
+        return found and self._qualified(found, self._statement(message.text))
+
+    def _dropped_message(
+        self, message: EarlierMessage, prompt: Operation, app_has_a_store: bool
+    ) -> Diagnosis | None:
+        history, last_holder = self._conversation.history, self._last_turn_holding(message)
         statement = quote(self._statement(message.text))
         told = f"The user said {statement} in {self._name(message.turn)}"
         if not chat_history.is_fully_recorded(prompt):
@@ -103,7 +113,7 @@ class PromptSearch:
         prompt, conversation = self._prompt, self._conversation
         if prompt and chat_history.is_fully_recorded(prompt) and conversation.history.is_carried:
             turns = formatting.count(len(conversation.turns) - 1, "earlier turn")
-            return f"The prompt does not state it, nor did the user in the {turns} of this chat."
+            return f"It was not found in the prompt, nor in the {turns} of this chat."
         return None
 
     def _dropped_result(self, prompt: Operation) -> Diagnosis | None:
@@ -117,7 +127,8 @@ class PromptSearch:
                     if not chat_history.is_fully_recorded(prompt):
                         return Diagnosis(Stage.UNKNOWN, f"{had}. {_partly_recorded(prompt)}")
                     lost = "but the prompt that was answered no longer has that result"
-                    return Diagnosis(Stage.DROPPED_FROM_HISTORY, f"{had}, {lost}.")
+                    dropped = Diagnosis(Stage.DROPPED_FROM_HISTORY, f"{had}, {lost}.")
+                    return self._qualified(dropped, found.text)
         return None
 
     def _last_turn_holding(self, message: EarlierMessage) -> TurnSummary:
@@ -154,9 +165,22 @@ class PromptSearch:
             return "as text that was sent with the question"
         return f"as chat history, in a message of the {found.message.role}'s"
 
-    @staticmethod
-    def _loaded(text: str, where: str) -> Diagnosis:
-        return Diagnosis(Stage.LOADED, f"{quote(text)} reached the prompt {where}.")
+    def _loaded(self, text: str, where: str) -> Diagnosis:
+        message = f"{quote(text)} reached the prompt {where}."
+        return self._qualified(Diagnosis(Stage.LOADED, message), text)
+
+    def _qualified(self, diagnosis: Diagnosis, statement: str | None) -> Diagnosis:
+        return self._matcher.qualified(diagnosis, self._matcher.score(statement))
+
+    def _worth_comparing(self) -> list[str]:
+        """Return the sentences to compare by meaning: by words shared, then the user's latest."""
+        if not self._matcher.has_meaning:
+            return []
+        said = [m.text for m in reversed(self._conversation.messages) if m.role == "user"]
+        given = _model_input(self._prompt, self._scene.question) if self._prompt else []
+        texts = [*said, *(m.text for m in reversed(given) if m.role != "assistant")]
+        sentences = dict.fromkeys(sentence for text in texts for sentence in _sentences(text))
+        return sorted(sentences, key=self._words_in, reverse=True)[:_COMPARED_BY_MEANING]
 
     def _passage(self, messages: Iterable[Message]) -> Passage | None:
         """Return a passage that states the fact, preferring a user's or tool's to the model's."""
@@ -166,23 +190,26 @@ class PromptSearch:
     def _statement(self, text: str) -> str | None:
         """Return the sentence of the text that states the fact, if there is one."""
         if text not in self._statement_cache:
-            pieces = (
-                sentence[start : start + _WINDOW].strip(" -*")
-                for sentence in (_SENTENCE_END.split(text) if self._may_hold(text) else ())
-                if not sentence.rstrip().endswith(("?", "？"))
-                and not _ONLY_LOOKS_FOR.search(sentence)
-                for start in range(0, max(len(sentence) - _WINDOW // 2, 1), _WINDOW // 2)
-            )
-            fitting = (p for p in pieces if self._may_hold(p) and self._expected.fit(p))
-            self._statement_cache[text] = next(fitting, None)
+            fitting = filter(self._matcher.fit, filter(self._may_hold, _sentences(text)))
+            self._statement_cache[text] = max(fitting, key=self._matcher.score, default=None)
         return self._statement_cache[text]
 
     def _may_hold(self, text: str) -> bool:
         """Return False for text that cannot hold the fact, to skip the slow comparison."""
-        if not self._beginnings or not text.isascii():
-            return True
+        has_words = not text.isascii() or 2 * self._words_in(text) >= len(self._beginnings)
+        return has_words or self._matcher.is_compared(text)
+
+    def _words_in(self, text: str) -> int:
         lowered = text.lower()
-        return 2 * sum(word in lowered for word in self._beginnings) >= len(self._beginnings)
+        return sum(word in lowered for word in self._beginnings)
+
+
+def _sentences(text: str) -> Iterator[str]:
+    """Yield the sentences of the text that may state something."""
+    for sentence in _SENTENCE_END.split(text):
+        if not sentence.rstrip().endswith(("?", "？")) and not _ONLY_LOOKS_FOR.search(sentence):
+            for start in range(0, max(len(sentence) - _WINDOW // 2, 1), _WINDOW // 2):
+                yield sentence[start : start + _WINDOW].strip(" -*")
 
 
 def _model_input(prompt: Operation, question: str | None) -> list[Message]:

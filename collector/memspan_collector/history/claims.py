@@ -128,6 +128,12 @@ def _read_token(token: str) -> tuple[tuple[str, ...], bool, bool]:
     return (_SYNONYMS.get(stem, stem),), is_number, token[0].isupper()
 
 
+def negated_stem(sentence: str) -> str | None:
+    """Return the first stem after a negation: "eat" in "does not eat meat"."""
+    negation = _NEGATION.search(sentence)
+    return next(iter(claim(sentence[negation.end() :]).order), None) if negation else None
+
+
 def share(part: Claim, whole: Claim) -> float:
     """Return the share of `part`'s stems that `whole` has too, from 0 to 1."""
     return len(part.stems & whole.stems) / len(part.stems) if part.stems else 0

@@ -127,6 +127,9 @@ class Lookup(Protocol):
     def memories_like(self, beginnings: Sequence[str], user: str | None) -> list[str]:
         """Return a few best and newest matches for word prefixes: the user's own, and anyone's."""
 
+    def memories_open_to(self, user: str | None, limit: int | None) -> tuple[list[str], int]:
+        """Return the newest memories that are no other user's, and how many there are in all."""
+
     def turns_like(
         self, beginnings: Sequence[str], user: str | None, until: int
     ) -> list[TurnSummary]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from memspan.conventions import Kind
 from memspan_collector import formatting
-from memspan_collector.diagnosis.stages import Stage
+from memspan_collector.diagnosis.stages import Diagnosis, Stage
 from memspan_collector.history.facts import Evidence
 from memspan_collector.history.lineage import Trust
 from memspan_collector.history.status import Standing, Status
@@ -151,3 +151,13 @@ def duration(nanoseconds: float) -> str:
             amount = nanoseconds / size
             return f"{amount:,.{1 if amount < 10 else 0}f} {unit}"
     return f"{nanoseconds / 1e3:.0f} µs"
+
+
+def stage_text(diagnosis: Diagnosis) -> StageText:
+    if not diagnosis.guess:
+        return STAGES[diagnosis.stage]
+    if diagnosis.stage is Stage.UNKNOWN:
+        next_step = "If the closest memory is the one that you mean, ask with its id"
+        return StageText("No memory surely says this", next_step)
+    title, next_step = STAGES[diagnosis.stage]
+    return StageText(f"{title} (a guess)", next_step)

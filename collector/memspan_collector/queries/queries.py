@@ -279,14 +279,24 @@ class Queries:
         return Replay.showing(scene, cached)
 
     @gc_paused()
-    def why(self, turn: str, expect: str | None, memory: str | None = None) -> Diagnosis:
+    def why(
+        self,
+        turn: str,
+        expect: str | None,
+        memory: str | None = None,
+        judge: Judge | None = None,
+        *,
+        thorough: bool = False,
+    ) -> Diagnosis:
         """Find the stage at which a fact, given as text or as a memory's id, was lost."""
         if (expect is None) == (memory is None) or not (expect or memory or "").strip():
             raise MemspanError(
                 "Give either the text that you expected (--expect) or an id (--memory)."
             )
         if memory is None:
-            return why.why_text(expect or "", *self._scene(turn), self.lookup)
+            return why.why_text(
+                expect or "", *self._scene(turn), self.lookup, judge, thorough=thorough
+            )
         return why.why_memory(self.resolve("memory", memory), *self._scene(turn), self.lookup)
 
     def why_text_or_id(self, turn: str, expected: str) -> Diagnosis:

@@ -107,6 +107,16 @@ class SearchQueries:
             found += self._database.column(query)
         return found
 
+    def memories_open_to(self, user: str | None, limit: int | None) -> tuple[list[str], int]:
+        anothers = "SELECT 1 FROM scenes WHERE partition_key = t.partition_key AND user != ?1"
+        query = (
+            "SELECT id, count(*) OVER () FROM tallies AS t CROSS JOIN memories ON n = memory"
+            f" WHERE for_everyone OR partition_key = ?2 OR NOT EXISTS ({anothers})"
+            " ORDER BY memory DESC LIMIT ?3"
+        )
+        rows = self._database.rows(query, user, hashed(partition_key(user, None)), limit or -1)
+        return [id_ for id_, _ in rows], rows[0][1] if rows else 0
+
     def turns_like(
         self, beginnings: Sequence[str], user: str | None, until: int
     ) -> list[TurnSummary]:

@@ -78,7 +78,7 @@ def test_the_command_marks_a_turn_and_erase_removes_its_text(recording, db):
     [
         ("No! I told you that I prefer green tea.", "not_retrieved"),
         ("She prefers green tea", "not_retrieved"),
-        ("You forgot my daughter plays the oboe", "never_stored"),
+        ("You forgot my daughter plays the oboe", "unknown"),
         ("Wrong answer, and far too slow.", None),
         ("tea", None),
         (None, None),

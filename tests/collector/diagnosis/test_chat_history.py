@@ -49,7 +49,7 @@ def test_a_trimmed_fact_is_followed_to_the_last_turn_that_had_it(recording, chat
     assert (kept["stage"], "as chat history" in kept["message"]) == ("loaded", True)
     unsaid = why(recording, "plays the oboe")
     assert unsaid["stage"] == "unknown"
-    assert "nor did the user in the 4 earlier turns" in unsaid["message"]
+    assert "nor in the 4 earlier turns" in unsaid["message"]
     fates = [entry["fate"] for entry in recording.show(recording.turns()[-1]["id"])["history"]]
     assert fates == ["trimmed"] * 4 + ["kept"] * 4
 

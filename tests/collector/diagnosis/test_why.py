@@ -25,10 +25,19 @@ def test_case_inflection_and_typos_are_tolerated(why, typed):
     assert (answer["stage"], answer["memories"]) == ("not_retrieved", ["tea"])
 
 
-@pytest.mark.parametrize("typed", ["black tea", "Lives in Oakland", "Gate code is 4412", "team"])
-def test_another_fact_in_similar_words_is_not_taken_for_it(why, typed):
+@pytest.mark.parametrize(
+    ("typed", "stage"),
+    [
+        # Any wording of these would have the name or the number.
+        ("Lives in Oakland", "never_stored"),
+        ("Gate code is 4412", "never_stored"),
+        ("black tea", "unknown"),
+        ("team", "unknown"),
+    ],
+)
+def test_another_fact_in_similar_words_is_not_taken_for_it(why, typed, stage):
     told(TEA, SF, note("gate", "Gate code is 4411"))
-    assert why(recalled(SF), typed)["stage"] == "never_stored"
+    assert why(recalled(SF), typed)["stage"] == stage
 
 
 def test_other_scripts_and_json(why):
@@ -148,7 +157,7 @@ def test_it_needs_exactly_one_thing_to_look_for(recording):
 )
 def test_a_different_or_opposite_fact_does_not_count_as_loaded(why, loaded, typed):
     told(note("m", loaded))
-    assert why(recalled(note("m", loaded)), typed)["stage"] == "never_stored"
+    assert why(recalled(note("m", loaded)), typed)["stage"] in ("never_stored", "unknown")
 
 
 def test_a_write_that_may_have_gone_through_makes_it_unknown(why):
@@ -167,12 +176,12 @@ def test_a_near_miss_is_the_users_own_and_is_followed(recording):
     with turn("That is all."):
         memspan.store(note("mine", "Values having support at home"))
     answer = recording.json("why", asked(SF).id, "--expect", "support at home, stubbornness")
-    assert answer["stage"] == "never_stored"
+    assert (answer["stage"], answer["guess"], answer["memories"]) == ("unknown", True, ["mine"])
     assert "grit" not in answer["message"]
-    assert "differently: “Values having support at home” was stored, but" in answer["message"]
+    assert "closest does: “Values having support at home” was stored, but" in answer["message"]
 
 
 def test_another_first_letter_is_no_typo(recording):
     lessons = note("lessons", "Wants to teach")
     told(lessons)
-    assert recording.json("why", asked(lessons).id, "--expect", "beach")["stage"] == "never_stored"
+    assert recording.json("why", asked(lessons).id, "--expect", "beach")["memories"] == []

@@ -140,7 +140,7 @@ def test_why_tells_a_loaded_fact_from_a_lost_one_and_one_never_said(recordings, 
     if name == "dspy tools":
         assert unsaid["stage"] == "never_stored"
     else:
-        assert "nor did the user in the 4 earlier turns" in unsaid["message"]
+        assert "nor in the 4 earlier turns" in unsaid["message"]
 
 
 @each_program

@@ -84,9 +84,11 @@ def expectation(replay: Replay, context: Context) -> None:
     if not expected:
         return
     diagnosis = context.queries.why_text_or_id(replay.turn.id, expected)
-    title, next_step = glossary.STAGES[diagnosis.stage]
-    ending = [": ", parts.health_link("Health")] if diagnosis.stage is Stage.UNKNOWN else "."
-    rows = pair("Next", next_step, ending), parts.look_at(diagnosis.memories, context.queries)
+    title, next_step = glossary.stage_text(diagnosis)
+    is_unrecorded = diagnosis.stage is Stage.UNKNOWN and not diagnosis.guess
+    ending = [": ", parts.health_link("Health")] if is_unrecorded else "."
+    named = list(dict.fromkeys([*diagnosis.memories, *diagnosis.competitors]))
+    rows = pair("Next", next_step, ending), parts.look_at(named, context.queries)
     put(
         parts.card(tag("b", title), diagnosis.message, rows, colour=palette.BLUE, style="diagnosis")
     )
