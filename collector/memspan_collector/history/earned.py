@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from memspan_collector import formatting
 from memspan_collector.formatting import count
 from memspan_collector.history import claims
+from memspan_collector.history.compaction import is_compaction
 from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.lineage import Root, Trust, least
 from memspan_collector.history.memory import Change
 from memspan_collector.history.settings import HOUR
 from memspan_collector.history.source import Lookup
 from memspan_collector.history.status import Status, word
-from memspan_collector.history.taint import is_compaction
 from memspan_collector.model import Position, Relation
 
 # Sources with fewer content words than this in common are different facts.

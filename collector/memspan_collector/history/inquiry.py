@@ -9,8 +9,9 @@ from memspan_collector.history.activity_index import ActivityIndex
 from memspan_collector.history.clocks import Clocks
 from memspan_collector.history.corrections import Corrections
 from memspan_collector.history.history import History
-from memspan_collector.history.lineage import Ancestry, Root, restatements
+from memspan_collector.history.lineage import Ancestry, Root
 from memspan_collector.history.memory import State
+from memspan_collector.history.restatements import restatements
 from memspan_collector.history.scene import Scene, load_scenes, scenes_of
 from memspan_collector.history.settings import Settings
 from memspan_collector.history.source import Meaning

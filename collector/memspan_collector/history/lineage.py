@@ -6,14 +6,10 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from memspan.conventions import Kind, Word
-from memspan_collector.history import claims
-from memspan_collector.history.facts import Fact
+from memspan.conventions import Word
 from memspan_collector.history.history import DERIVATIONS, Edge, History
-from memspan_collector.history.memory import Event
-from memspan_collector.history.scene import Scene
 from memspan_collector.history.status import Standing, is_discredited, is_retired, level
-from memspan_collector.model import Link, Operation, Position, Relation
+from memspan_collector.model import Operation, Position, Relation
 
 OUTSIDE_ORIGINS = ("external", "agent", "import")
 _BACKING = (*DERIVATIONS, Relation.SUPPORTS, Relation.EVIDENCE)
@@ -231,45 +227,3 @@ class Ancestry:
         before = self._history.memory(edge.target).before(edge.position).status
         stepped_down = 0 < level(to) < level(before)
         return to.standing not in (Standing.DISPUTED, Standing.RETIRED) and not stepped_down
-
-
-# If the question has this share of a write's words, the user said what was written.
-_SAID_BY_USER = 0.5
-_DECLARED = (Relation.DERIVED, Relation.SUMMARIZED)
-
-
-def restatements(scene: Scene) -> Iterator[tuple[Link, Operation]]:
-    for write in scene.writes if scene.turn else ():
-        if scene.loaded and _may_be_an_echo(write, scene):
-            for fact in scene.loaded:
-                if _repeats(write, fact):
-                    yield Link(fact.id, Relation.RESTATED, write.memory), write.operation
-                    break
-
-
-def _may_be_an_echo(write: Event, scene: Scene) -> bool:
-    op, version = write.operation, write.version
-    if op.kind not in (Kind.STORE, Kind.UPDATE) or version is None or version.operation is not op:
-        return False
-    if scene.history.edges_into(write.memory, _DECLARED, op.position) or any(
-        mention.restates for mention in op.mentions if mention.id == write.memory
-    ):
-        return False
-    if scene.question is None or version.content is None:
-        return write.after.origin == "model"  # without text, only the origin rules out the user
-    said = claims.share(claims.claim(version.content), claims.claim(scene.question))
-    return said == 0 if write.after.origin == "user" else said < _SAID_BY_USER
-
-
-def _repeats(write: Event, fact: Fact) -> bool:
-    fetched = [search for search, _ in fact.hits] + fact.loads or [fact.moment]
-    if fact.id == write.memory or min(op.position for op in fetched) > write.position:
-        return False
-    new = write.after
-    if new.origin in ("tool", "external") and (
-        new.source is None or new.source != fact.then.source
-    ):
-        return False  # a second observation, which happens to agree
-    if write.version and fact.version and write.version.fingerprint == fact.version.fingerprint:
-        return True
-    return claims.restates(claims.claim(new.content), claims.claim(fact.content))

@@ -60,7 +60,7 @@ class HistorySource:
         return ()
 
     def untainted(self, ids: Collection[str]) -> Collection[str]:
-        """Return the ids for which `taint.is_untainted` holds."""
+        """Return the ids for which `taint_sources.is_untainted` holds."""
         return ()
 
     def shares_a_key(self, id_: str) -> bool:

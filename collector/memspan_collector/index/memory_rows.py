@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import orjson
 
-from memspan_collector.history import corrections, counts, taint, text_search
+from memspan_collector.history import corrections, counts, taint_sources, text_search
 from memspan_collector.history.dependencies import subject
 from memspan_collector.history.history import History
 from memspan_collector.history.lineage import OUTSIDE_ORIGINS
@@ -165,7 +165,7 @@ class MemoryRows:
             hashed(partition_key(state.owner or next(iter(memory.writers), None), None)),
             state.is_for_everyone,
             any(event.change is not Change.FAILED for event in events),
-            taint.is_untainted(memory, self._history),
+            taint_sources.is_untainted(memory, self._history),
             None if state.status is None else str(state.status),
             state.expires_at,
             memory.operations[0].ended,

@@ -2,7 +2,7 @@
 
 from memspan_collector import formatting
 from memspan_collector.history.facts import Evidence, Fact
-from memspan_collector.history.taint import Taint
+from memspan_collector.history.taint_sources import Taint
 from memspan_collector.model import Operation
 from memspan_collector.rules.rule import Clue
 

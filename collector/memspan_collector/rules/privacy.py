@@ -8,12 +8,12 @@ import orjson
 from memspan.conventions import MASK, Role
 from memspan_collector import formatting
 from memspan_collector.formatting import quote
+from memspan_collector.history.compaction import is_compaction
 from memspan_collector.history.facts import Fact
 from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.memory import Change, Memory
 from memspan_collector.history.scene import Scene
 from memspan_collector.history.status import FORGOTTEN, word
-from memspan_collector.history.taint import is_compaction
 from memspan_collector.model import Operation
 from memspan_collector.rules import clock_skew, clues
 from memspan_collector.rules.clock_skew import Ordered
