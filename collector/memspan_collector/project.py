@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 
 from memspan_collector.diagnosis.stages import Diagnosis
 from memspan_collector.errors import MemspanError
@@ -13,6 +14,8 @@ from memspan_collector.model import TurnSummary
 from memspan_collector.queries.dataset import Dataset
 from memspan_collector.queries.queries import select
 from memspan_collector.queries.story import Story
+from memspan_collector.report import notebook
+from memspan_collector.report.turn import TurnReport, build
 from memspan_collector.rules.findings import Replay, Report
 from memspan_collector.rules.judge import Judge
 from memspan_collector.rules.rule import Rule
@@ -43,17 +46,29 @@ class Project:
         """Return the newest turns, oldest first."""
         if limit is not None and limit < 0:
             raise MemspanError("The limit cannot be negative. Pass None for all turns.")
-        return self.dataset.queries().turns.newest_turns(
-            Selection(), limit and min(limit, FOREVER)
-        )[::-1]
+        turns = self.dataset.queries().turns
+        return notebook.Turns(turns.newest_turns(Selection(), limit and min(limit, FOREVER))[::-1])
 
     def show(self, turn: str, policy: str | None = None) -> Replay:
         """Return one turn: what it retrieved, loaded and changed, and what the rules find in it."""
-        return self.dataset.queries().replay(turn, policy)
+        replay = self.dataset.queries().replay(turn, policy)
+        report = partial(self.report, replay.turn.id, policy=policy)
+        return notebook.displayable(replay, notebook.Replay, report=report)
+
+    def report(
+        self,
+        turn: str,
+        expect: str | None = None,
+        *,
+        content: bool = True,
+        policy: str | None = None,
+    ) -> TurnReport:
+        """Return one turn as a page to share, without other users' text or without any."""
+        return build(self.dataset.queries(), turn, policy, expect, content=content)
 
     def memory(self, id: str, at: str | None = None) -> Story:
         """Return one memory, now or as of the end of the turn `at`."""
-        return self.dataset.queries().story(id, at)
+        return notebook.displayable(self.dataset.queries().story(id, at), notebook.Story)
 
     def check(
         self,
@@ -65,7 +80,8 @@ class Project:
         until: datetime | None = None,
     ) -> Report:
         """Return all findings, worst first. Filters choose turns; rules still see all history."""
-        return self.dataset.queries().check(policy, select(session, user, since, until))
+        report = self.dataset.queries().check(policy, select(session, user, since, until))
+        return notebook.displayable(report, notebook.Report)
 
     def why(
         self,
@@ -81,7 +97,8 @@ class Project:
         A `judge` is asked if no memory surely holds the text. With `thorough`, all of a user's
         memories are compared by meaning, however many they are.
         """
-        return self.dataset.queries().why(turn, expect, memory, judge, thorough=thorough)
+        diagnosis = self.dataset.queries().why(turn, expect, memory, judge, thorough=thorough)
+        return notebook.displayable(diagnosis, notebook.Diagnosis)
 
     def consult(
         self,

@@ -100,6 +100,7 @@ def _members(project, turn):
             "Project": project,
             "Turn summary": replay.turn,
             "Report": project.check(),
+            "Turn report": project.report(turn),
             "Finding": finding,
             "Clue": finding.evidence[0],
             "Diagnosis": project.why(turn, "Oakland"),

@@ -24,6 +24,7 @@ from memspan_collector.cli import (
     memory,
     options,
     prune,
+    report,
     run,
     show,
     terminal,
@@ -60,6 +61,7 @@ _add(context.context)
 _add(memories.memories)
 _add(memory.memory)
 _add(feedback.feedback)
+_add(report.report)
 _add(diff.diff)
 _add(branch.branch)
 _add(blame.blame)

@@ -23,7 +23,8 @@ def is_distinctive(text: str) -> bool:
 
 
 class Quotes:
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, texts: Iterable[str], replacement: str = ERASED) -> None:
+        self._replacement = replacement
         self._texts_by_words: dict[str, list[str]] = defaultdict(list)
         literals = []
         for text in set(texts):
@@ -61,7 +62,7 @@ class Quotes:
         pieces, done = [], 0
         for start, end in sorted(self._spans(text)):
             if start >= done:
-                pieces += [text[done:start], ERASED]
+                pieces += [text[done:start], self._replacement]
             done = max(done, end)
         return "".join(pieces) + text[done:]
 

@@ -1,0 +1,1 @@
+"""Results as self-contained HTML: the page that `memspan report` writes, and notebook cells."""
