@@ -58,6 +58,11 @@ class Message(NamedTuple):
 LOST_MESSAGE = Message("unknown", "[lost]")
 """Stands in a prompt for a message whose text was in a span that is missing."""
 
+_CUT = "by a limit on the length of attributes; raise that limit"
+CUT_RECORDS = f"a list of memories was cut {_CUT}"
+CUT_TEXT = f"text was cut {_CUT}"
+"""The gaps of a span whose JSON was cut short on its way here."""
+
 
 class Relation(Word):
     """How the source of an edge relates to its target."""

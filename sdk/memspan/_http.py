@@ -5,8 +5,12 @@ Importing `requests` is slow, so import this module only when there is something
 
 from __future__ import annotations
 
+import contextlib
+import math
 import ssl
 import sys
+import time
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
 import requests
@@ -58,9 +62,18 @@ def post(session: requests.Session, url: str, body: bytes, **options: Any) -> Ht
             cause = inner
         kind = TimeoutError if isinstance(cause, TimeoutError) else OSError
         raise kind(getattr(cause, "strerror", None) or str(cause)) from None
-    wait = response.headers.get("Retry-After", "").strip()
-    retry_after = int(wait[:9]) if wait.isdecimal() else None
+    retry_after = _seconds_until(response.headers.get("Retry-After", "").strip())
     return HttpResponse(response.status_code, response.reason, bytes(content), retry_after)
+
+
+def _seconds_until(retry_after: str) -> int | None:
+    """Read a `Retry-After` header, which holds either seconds or a date."""
+    if retry_after.isdecimal():
+        return int(retry_after[:9])
+    with contextlib.suppress(ValueError, OverflowError):
+        if date := parsedate_tz(retry_after):
+            return max(math.ceil(mktime_tz(date) - time.time()), 0)
+    return None
 
 
 def post_once(url: str, body: bytes, headers: dict[str, str], timeout: float) -> HttpResponse:

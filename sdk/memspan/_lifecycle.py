@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from memspan import _registry
 from memspan._blocking import blocking_allowed
@@ -32,7 +32,7 @@ def init(
     endpoint: str | None = None,
     protocol: str | None = None,
     headers: Mapping[str, str] | None = None,
-    tracer_provider: TracerProvider | None = None,
+    tracer_provider: TracerProvider | Literal["global"] | None = None,
     export_content: bool | None = None,
     redact: Callable[[str], str] | None = None,
     openinference: bool | None = None,
@@ -51,6 +51,7 @@ def init(
         protocol: `http/protobuf` or `grpc`; by default `$OTEL_EXPORTER_OTLP_PROTOCOL`.
         headers: For the endpoint; by default `$OTEL_EXPORTER_OTLP_HEADERS`.
         tracer_provider: Also put each span on this provider, inside the host's own traces.
+            `"global"` is the host's global provider; by default `$MEMSPAN_TRACER_PROVIDER`.
         export_content: Whether text may leave the machine; by default only if
             `$MEMSPAN_EXPORT_CONTENT` or OpenTelemetry's GenAI capture setting says so.
         redact: Rewrites each text before it is exported. The local recording keeps the original.
@@ -88,7 +89,8 @@ def init(
 def flush(timeout: float = 30) -> bool:
     """Send the spans that are queued for the endpoint, and return whether all were sent.
 
-    It gives up at the first failure, or after `timeout` seconds. The spool never needs flushing.
+    It gives up at the first failure, or after `timeout` seconds. It also returns False if the
+    endpoint has refused a span for good since the last call. The spool never needs flushing.
     """
     if (recorder := active.recorder) is None:
         return True

@@ -123,15 +123,21 @@ def test_a_saved_test_tells_the_bug_from_its_fix(release, agent, outcome, folder
 
 
 @every_release
-def test_what_waits_in_an_outbox_is_sent(release, folder, tmp_path):
+@pytest.mark.parametrize("token", ["", "sesame"])
+def test_what_waits_in_an_outbox_is_sent(release, folder, tmp_path, token):
     receiver = Recording(tmp_path / "receiver")
-    with collector(receiver) as running:
+    headers = {"authorization": f"Bearer {token}"} if token else None
+    with collector(receiver, token=token) as running:
         endpoint = f"http://127.0.0.1:{running.port}"
         key = hashlib.sha256(f"{endpoint}/v1/traces".encode()).hexdigest()[:16]
         shutil.copytree(release / "outbox", folder.path / "outbox" / key)
-        memspan.init(folder.path, endpoint=endpoint, instrument=False)
+        memspan.init(folder.path, endpoint=endpoint, headers=headers, instrument=False)
         assert memspan.flush()
         memspan.shutdown()
+        if token:  # nothing says whose key these spans were queued for
+            assert receiver.doctor()["spans"] == 0
+            header = f"authorization=Bearer {token}"
+            folder.invoke("resend", "--endpoint", endpoint, "--header", header)
     (file,) = (release / "outbox").glob("*.jsonl")
     assert (
         receiver.project().dataset.queries().health.spans

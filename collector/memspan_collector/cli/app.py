@@ -25,6 +25,7 @@ from memspan_collector.cli import (
     options,
     prune,
     report,
+    resend,
     run,
     show,
     terminal,
@@ -70,6 +71,7 @@ _add(doctor.doctor)
 _add(collect.collect)
 _add(importing.import_files, "import")
 _add(export.export)
+_add(resend.resend)
 _add(prune.prune)
 _add(erase.erase)
 

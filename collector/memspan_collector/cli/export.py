@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from memspan._otlp.backend_attributes import for_backends
 from memspan_collector.cli import options, terminal
+from memspan_collector.cli.endpoint_options import EndpointOptions
 from memspan_collector.data import encoding
 from memspan_collector.data import export as exporting
 from memspan_collector.errors import MemspanError
@@ -14,6 +16,7 @@ from memspan_collector.formatting import count
 
 def export(
     location: options.Location,
+    to: EndpointOptions,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="A file; .gz compresses. Default: standard output."),
@@ -33,16 +36,12 @@ def export(
             "--content/--no-content", help="Users' text. Default: yes, but not to --endpoint."
         ),
     ] = None,
-    endpoint: Annotated[str | None, typer.Option(help="Send to this OTLP/HTTP address.")] = None,
-    header: Annotated[
-        list[str] | None, typer.Option(help="NAME=VALUE, for --endpoint. May be repeated.")
-    ] = None,
 ) -> None:
     """Write the recording as OTLP JSON lines, or send it to an endpoint."""
-    if endpoint is not None and output is not None:
+    if to.endpoint is not None and output is not None:
         raise MemspanError("Give either --output or --endpoint.")
     dataset = location.open()
-    with_text = endpoint is None if content is None else content
+    with_text = to.endpoint is None if content is None else content
     operations = exporting.select(dataset, session, user, turn, content=with_text)
     if not dataset.queries().health.spans:
         raise MemspanError(
@@ -54,11 +53,9 @@ def export(
     def what() -> str:
         return f"{count(next(counter), 'span')}, {'with' if with_text else 'without'} text"
 
-    if endpoint is not None:
-        from memspan_collector.data.sending import ExportEndpoint
-
-        target = ExportEndpoint(endpoint, dict(map(_header, header or ())))
-        delivery = target.send(lines)
+    if to.endpoint is not None:
+        target = to.open()
+        delivery = target.send(lines, for_backends(with_text))
         terminal.say(f"Sent {what()}, to {target.name}")
         if delivery.rejected:
             raise MemspanError(
@@ -70,10 +67,3 @@ def export(
     else:
         exporting.write_file(output, lines)
         terminal.say(f"Wrote {what()}, to {output}")
-
-
-def _header(given: str) -> tuple[str, str]:
-    name, equals, value = given.partition("=")
-    if not equals or ":" in name:
-        raise MemspanError("--header takes NAME=VALUE, such as 'Authorization=Bearer TOKEN'.")
-    return name.strip(), value.strip()

@@ -13,7 +13,7 @@ from memspan_collector import formatting
 from memspan_collector.history.history import History
 from memspan_collector.history.memory import Memory, State, Version
 from memspan_collector.history.status import Status
-from memspan_collector.model import Mention, Operation, Position
+from memspan_collector.model import CUT_RECORDS, Mention, Operation, Position
 
 _MOST_FIRST = {presence: place for place, presence in enumerate(Presence)}
 
@@ -141,7 +141,9 @@ def missing_spans(operations: Sequence[Operation]) -> int | None:
 
 def is_whole(operations: Sequence[Operation]) -> bool:
     """Return whether a turn is fully recorded, so that an absent operation did not happen."""
-    return missing_spans(operations) == 0 and all(op.kind is not Kind.GAP for op in operations)
+    return missing_spans(operations) == 0 and not any(
+        op.kind is Kind.GAP or (op.gaps and CUT_RECORDS in op.gaps) for op in operations
+    )
 
 
 def facts_of(operations: Sequence[Operation], history: History) -> list[Fact]:

@@ -12,12 +12,21 @@ from memspan._otlp import json_decoder
 from memspan._otlp.json_decoder import DecodedSpan, Malformed
 from memspan._text.times import parse_iso
 from memspan.conventions import Kind, Presence, Role
-from memspan_collector.ingest import content
-from memspan_collector.model import LOST_MESSAGE, Mention, Message, Operation, Relation
+from memspan_collector.ingest import content, cut_json
+from memspan_collector.model import (
+    CUT_RECORDS,
+    CUT_TEXT,
+    LOST_MESSAGE,
+    Mention,
+    Message,
+    Operation,
+    Relation,
+)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MAX_CONTENT_DEPTH = 64
 _MAX_MESSAGES = 1_000_000
+_MAX_CUT_MESSAGES = 10_000
 _LOST = "some messages of the prompt were first recorded in a span that was lost or erased"
 _KINDS = {kind.value: kind for kind in Kind}
 _JSON_ATTRIBUTES = frozenset(
@@ -102,6 +111,7 @@ class RepeatedMessages:
 class _Content(msgspec.Struct):
     content: Any = None
     metadata: dict[str, Any] | None = None
+    cut: bool = msgspec.field(default=False, name=cut_json.CUT_FIELD)
 
 
 class _Part(msgspec.Struct):
@@ -159,7 +169,7 @@ def read(span: DecodedSpan, repeated: RepeatedMessages | None = None) -> Operati
     kind = span.attributes.get(names.KIND)
     if type(kind) is not str or kind not in _KINDS:
         raise Malformed(f"{names.KIND} is not one of {', '.join(_KINDS)}")
-    attributes = _validated(span.attributes)
+    attributes, cut = _validated(span.attributes)
     op = Operation(span.trace_id, span.span_id, _KINDS[kind], span.started, span.ended)
     for name in span.attributes:
         if name in _FIELD_OF:
@@ -173,15 +183,19 @@ def read(span: DecodedSpan, repeated: RepeatedMessages | None = None) -> Operati
     if not (op.process and op.sequence):  # neither field means anything alone
         op.process, op.sequence = "", 0
     if attributes.records:
-        op.mentions = [_mention(record, attributes) for record in attributes.records]
+        op.mentions = [_mention(record, attributes, cut) for record in attributes.records]
     if names.MESSAGES in span.attributes:
-        _set_messages(op, attributes, repeated)
+        _set_messages(op, attributes, repeated, cut)
+    if cut:
+        content.add_gap(op, CUT_RECORDS if names.RECORDS in cut else CUT_TEXT)
+        if names.RECORDS in cut and not op.mentions and op.kind is not Kind.PROMPT:
+            op.kind = Kind.GAP  # or a search would pass for one that found nothing
     return op
 
 
 def message_numbers(span: DecodedSpan) -> tuple[list[int], int]:
     """Return the number of each message of a prompt, and the number of its first new message."""
-    return _message_numbers(_validated(span.attributes))
+    return _message_numbers(_validated(span.attributes)[0])
 
 
 def nanoseconds(text: str, name: str) -> int:
@@ -193,9 +207,9 @@ def nanoseconds(text: str, name: str) -> int:
     return max(0, min(since // timedelta(microseconds=1) * 1000, json_decoder.MAX_INTEGER))
 
 
-def _validated(attributes: dict[str, Any]) -> Any:
-    """Parse the attributes that hold JSON, and return all attributes as an `_Attributes`."""
-    parsed = dict(attributes)
+def _validated(attributes: dict[str, Any]) -> tuple[Any, list[str]]:
+    """Return the attributes as an `_Attributes`, and the names of those whose JSON was cut."""
+    parsed, cut = dict(attributes), []
     for name in _JSON_ATTRIBUTES.intersection(attributes):
         value = attributes[name]
         try:
@@ -203,11 +217,14 @@ def _validated(attributes: dict[str, Any]) -> Any:
             text = value.encode() if isinstance(value, str) else orjson.dumps(value)
             parsed[name] = json_decoder.loads(text)
         except orjson.JSONDecodeError as error:
-            raise Malformed(f"{name} is not valid JSON: {error.msg}") from None
-    return json_decoder.validate(parsed, _Attributes, "a span")
+            if name == names.MESSAGE_NUMBERS or not cut_json.is_cut(value, error):
+                raise Malformed(f"{name} is not valid JSON: {error.msg}") from None
+            parsed[name] = cut_json.start_of(name, value)
+            cut.append(name)
+    return json_decoder.validate(parsed, _Attributes, "a span"), cut
 
 
-def _mention(record: dict[str, Any], attributes: Any) -> Mention:
+def _mention(record: dict[str, Any], attributes: Any, cut: list[str]) -> Mention:
     index = record.pop("content_index", None)
     for name in MENTION_TIMES:
         if record.get(name) is not None:
@@ -217,9 +234,13 @@ def _mention(record: dict[str, Any], attributes: Any) -> Mention:
         mention.drop_reason = attributes.drop_reasons.get(mention.id)
     if index is not None and attributes.contents:  # a sender may have left all content out
         if index >= len(attributes.contents):
+            if names.CONTENTS in cut:
+                return mention
             raise Malformed(f"content_index is past the end of {names.CONTENTS}")
         entry = attributes.contents[index]
         mention.content, mention.metadata = entry.content, entry.metadata
+        if entry.cut:
+            mention.trimmed = True
         if entry.metadata or not isinstance(entry.content, str):
             _check_depth([entry.content, entry.metadata], 0)
         if mention.fingerprint is None and entry.content is not None:
@@ -235,7 +256,9 @@ def _check_depth(value: Any, depth: int) -> None:
             _check_depth(item, depth + 1)
 
 
-def _set_messages(op: Operation, attributes: Any, repeated: RepeatedMessages | None) -> None:
+def _set_messages(
+    op: Operation, attributes: Any, repeated: RepeatedMessages | None, cut: list[str]
+) -> None:
     op.messages = []
     for message in attributes.messages or ():
         texts = [part.content or "" for part in message.parts or () if type(part) is _Part]
@@ -246,7 +269,9 @@ def _set_messages(op: Operation, attributes: Any, repeated: RepeatedMessages | N
         if LOST_MESSAGE in op.messages:
             content.add_gap(op, _LOST)
     last_index = max([mention.message or 0 for mention in op.mentions], default=0)
-    if last_index >= max(len(op.messages), 1):
+    if names.MESSAGES in cut and last_index < _MAX_CUT_MESSAGES:
+        op.messages += [LOST_MESSAGE] * (last_index + 1 - len(op.messages))
+    elif last_index >= max(len(op.messages), 1):
         raise Malformed(f"message is past the end of {names.MESSAGES}")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from memspan_collector.model import Operation
+from memspan_collector.model import CUT_RECORDS, CUT_TEXT, Operation
 
 # The bits of a copy's priority, lowest first. Both stores keep it in a column named `merit`.
 # A copy from the spool has not been through the exporter's redaction. A sealed copy was erased or
@@ -17,8 +17,10 @@ class Copy(NamedTuple):
 
 
 def priority_of(operation: Operation) -> int:
+    # A copy that was cut counts as one without text, so that a whole copy replaces it.
+    is_cut = operation.gaps and (CUT_RECORDS in operation.gaps or CUT_TEXT in operation.gaps)
     return (
-        _HAS_CONTENT * operation.has_content
+        _HAS_CONTENT * (operation.has_content and not is_cut)
         | _IN_TURN * (operation.turn is not None)
         | _NUMBERED * (operation.sequence > 0)
     )

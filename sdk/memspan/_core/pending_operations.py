@@ -20,6 +20,7 @@ MAX_AGE_SECONDS = 300
 _MAX_PER_TASK = 64
 _MAX_IN_PROCESS = 2048
 _MAX_COMPARED = 512
+_MAX_SAMPLED_TOGETHER = 16
 # Shorter words, such as "yes", turn up in texts that have nothing to do with the turn.
 MIN_QUOTE = 8
 
@@ -40,6 +41,7 @@ class PendingOperation:
     session: object = None
     span: str = ""
     started: int = 0
+    sampled: bool = True
     made_at: float = field(default_factory=time.monotonic)
     task_buffer: weakref.ref[TaskBuffer] | None = None
 
@@ -125,6 +127,17 @@ def own() -> list[PendingOperation]:
         for operation in list(task_buffer().operations)
         if operation in _unclaimed and _is_fresh(operation)
     ]
+
+
+def sampled_so_far() -> bool | None:
+    """Return the sampling decision of the operations that this task's next turn may claim.
+
+    Return None if there are none, or so many that the task seems to make no turns.
+    """
+    operations = task_buffer().operations
+    if 0 < len(operations) < _MAX_SAMPLED_TOGETHER and _is_fresh(operations[0]):
+        return operations[0].sampled
+    return None
 
 
 def from_elsewhere() -> list[PendingOperation]:

@@ -59,6 +59,8 @@ class Recorder:
         self._last_end = 0
         self._reset_numbering()
         self._exporter = Exporter(folder, export)
+        self.samples = self._exporter.delivery is not None
+        """Whether `Span.sampled` has any effect."""
 
     def begin_process(self) -> None:
         """Give a forked child its own file, ids and sequence numbers, and an unheld lock.
@@ -97,10 +99,9 @@ class Recorder:
             trace_id, parent_id = f"{host.trace_id:032x}", f"{host.span_id:016x}"
         else:
             trace_id = self._random_bytes(16).hex()
-        host_span = self._exporter.start_host_span(
-            name, None if parent is None else parent.host_span, started
-        )
-        return Span(name, trace_id, self._random_bytes(8).hex(), parent_id, started, host_span)
+        span = Span(name, trace_id, self._random_bytes(8).hex(), parent_id, started, None)
+        self._exporter.start(span, parent)
+        return span
 
     def finish(
         self, span: Span, attributes: Attributes, messages: Sequence[EncodedMessage] | None = None
@@ -109,7 +110,8 @@ class Recorder:
         attributes[names.PROCESS] = self.process
         attributes[names.CLOCK] = self._clock
         # `outgoing` and `end_host_span` run the program's own code, so they stay outside the lock.
-        outgoing, delivery = self._exporter.outgoing(attributes, messages), self._exporter.delivery
+        outgoing = self._exporter.outgoing(span, attributes, messages)
+        delivery = self._exporter.delivery if span.sampled else None
         with self._lock:
             self._sequence += 1
             attributes[names.SEQUENCE] = self._sequence

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from memspan import conventions as names
-from memspan._core import pending_operations
+from memspan._core import current_span, pending_operations
 from memspan._core.message_cache import CachedMessage, MessageCache
 from memspan._core.record_list import MAX_RECORDS, Error, RecordList
 from memspan._core.session_cache import SessionCache
@@ -161,7 +161,8 @@ class SpanBuilder(RecordList):
             turn.cache.absorb(self._cache)
             self._write(turn)
         else:
-            pending.span = self._write(None).address
+            span = self._write(None)
+            pending.span, pending.sampled = span.address, span.sampled
             pending.started = self._started or self._recorder.now()
             pending_operations.keep(pending)
 
@@ -181,6 +182,8 @@ class SpanBuilder(RecordList):
             None if turn is None else _parent_span(turn, recorder),
             self._started,
         )
+        if recorder.samples:
+            _sample_with_turn(span, turn)
         recorder.finish(span, attributes, self._messages)
         if turn is not None:
             turn.spans_sent.append(None)
@@ -219,13 +222,18 @@ class SpanBuilder(RecordList):
 
 
 def _parent_span(turn: TurnState, recorder: Recorder) -> Span | None:
-    """Return the turn's span, or None if the host has opened a span inside the turn.
-
-    The turn's span is never made current: the host's spans would get a parent that its
-    backend does not have.
-    """
+    """Return the turn's span, or None if the host has opened a span inside the turn."""
     host = recorder.current_host_span()
-    return turn.span if host is turn.host_span_at_start or not host.is_recording() else None
+    is_inside = host is not turn.host_span_at_start and host.is_recording()
+    return None if is_inside and not current_span.is_a_turn() else turn.span
+
+
+def _sample_with_turn(span: Span, turn: TurnState | None) -> None:
+    """Give a span the sampling decision of its turn, or of the turn that may yet claim it."""
+    if turn is not None:
+        span.sampled = (turn.span or span).sampled
+    elif span.parent_id is None and (sampled := pending_operations.sampled_so_far()) is not None:
+        span.sampled = sampled
 
 
 def _json(value: object) -> str:

@@ -17,11 +17,13 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
+from memspan._core import current_span
 from memspan._core.turn_state import Activation, TurnState
+from memspan._guard import Guard
 from memspan._signals import reraise_signal
 
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
-
+_SETTING_SPAN = Guard("set the current span")
 
 _entered: ContextVar[tuple[Activation, ...]] = ContextVar("memspan_turns", default=())
 _in_generators: dict[int, list[Activation]] = {}
@@ -35,6 +37,8 @@ def activate(turn: TurnState, caller: FrameType | None = None) -> Activation:
         activation.frame_id = id(generator)
         activation.consumer = _task_or_thread_id()
     _entered.set((*(a for a in _entered.get() if a.open), activation))
+    with _SETTING_SPAN:
+        current_span.enter(activation)
     if generator is not None:  # last, so that `deactivate_all` finds whatever has been listed
         _in_generators.setdefault(id(generator), []).append(activation)
     return activation
@@ -50,6 +54,8 @@ def deactivate(activation: Activation) -> None:
             in_frame.remove(activation)
         if not in_frame:
             _in_generators.pop(activation.frame_id, None)
+    with _SETTING_SPAN:
+        current_span.leave(activation)
     # Not `reset(token)`: a generator may be closed in another context than it started in.
     _entered.set(tuple(a for a in _entered.get() if a is not activation))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from memspan import conventions as names
 from memspan._core import active, message_cache
@@ -13,6 +14,9 @@ from memspan._core.turn_state import TurnState
 from memspan._text.match.matcher import MAX_PROMPT
 from memspan._text.messages import Prompt, spoken_text
 from memspan.conventions import IN_PROMPT, Kind, Role
+
+if TYPE_CHECKING:
+    from memspan._core.recorder import Recorder
 
 
 def begin(turn: TurnState, claimed: Sequence[PendingOperation] = ()) -> None:
@@ -29,10 +33,7 @@ def begin(turn: TurnState, claimed: Sequence[PendingOperation] = ()) -> None:
             turn.calls.memory_operations.append(operation.kind)
             turn.spans_sent.append(None)
         if not was_open or is_first:
-            started = min((operation.started for operation in claimed), default=None)
-            turn.host_span_at_start = recorder.current_host_span()
-            turn.span = recorder.start(f"memspan.{Kind.TURN}", None, started)
-            turn.span_process = recorder.process
+            _start_span(turn, recorder, claimed)
         if not (is_first or claimed) and turn.calls.last is not None:
             builder.discard()  # a further model call of the same turn
             return
@@ -40,6 +41,20 @@ def begin(turn: TurnState, claimed: Sequence[PendingOperation] = ()) -> None:
         builder.set_text(names.INPUT, turn.input)
         builder.set(names.INFERRED, turn.inferred)
         builder.set_list(names.CLAIMS, [operation.span for operation in claimed])
+
+
+def _start_span(turn: TurnState, recorder: Recorder, claimed: Sequence[PendingOperation]) -> None:
+    """Open the turn's span, so that the whole turn is sampled or none of it is."""
+    started = min((operation.started for operation in claimed), default=None)
+    turn.host_span_at_start = host = recorder.current_host_span()
+    first = turn.first_span
+    parent = None if host.get_span_context().is_valid else first
+    span = recorder.start(f"memspan.{Kind.TURN}", parent, started)
+    if first is not None:
+        span.sampled = first.sampled
+    elif claimed and span.parent_id is None:
+        span.sampled = claimed[0].sampled
+    turn.span, turn.first_span, turn.span_process = span, first or span, recorder.process
 
 
 def end(turn: TurnState, error: Error) -> None:

@@ -60,6 +60,8 @@ class TurnState:
 
         # The turn's own span.
         self.span: Span | None = None
+        self.first_span: Span | None = None
+        """An inferred turn gets a new span each time that a model call continues it."""
         self.span_process: str | None = None
         """The id of the process that opened `span`, until the span is ended."""
         self.host_span_at_start: object = None
@@ -119,6 +121,8 @@ class Activation:
     open: bool = True
     closed_elsewhere: bool = False
     """It was closed in another context, so the context that opened it still lists it."""
+    sets_span: bool = False
+    """It made the turn OpenTelemetry's current span, and that has not been undone yet."""
 
 
 @dataclass(eq=False, slots=True)

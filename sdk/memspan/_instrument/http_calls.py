@@ -15,6 +15,8 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from memspan._core import turn_context
+from memspan._core.turn_state import TurnState
 from memspan._guard import Guard
 from memspan._instrument import body_decoders, client_scope, model_calls, patching, request_body
 from memspan._instrument.patching import Function, PatchTarget, Replace
@@ -108,8 +110,17 @@ class HttpCall(CallObserver):
         self.is_reading = False
         """True inside a method that reads the body, which may call other such methods."""
 
-    def step(self) -> SetVariable:
-        return SetVariable(_sending, self)
+    def step(self) -> contextlib.AbstractContextManager[None]:
+        turn = self._call.turn if isinstance(self._call, model_calls.ModelCall) else None
+        if turn is None or turn.span is None or turn.span.host_span is None:
+            return SetVariable(_sending, self)
+        return self._step_in_turn(turn)
+
+    @contextlib.contextmanager
+    def _step_in_turn(self, turn: TurnState) -> Iterator[None]:
+        """Send with the turn's span current, so that the request joins an inferred turn's trace."""
+        with SetVariable(_sending, self), turn_context.activated(turn):
+            yield
 
     def on_value(self, value: Any) -> None:
         with READING_REPLY:

@@ -39,7 +39,7 @@ class ModelCall:
         else:
             self._ends_turn = False
             turns.join(turn, call, request, prompt)
-        self._turn = turn
+        self.turn = turn
         try:
             self._record_request(prompt)
         except BaseException as interruption:
@@ -48,7 +48,7 @@ class ModelCall:
         _unfinished.add(self)
 
     def _record_request(self, prompt: Prompt) -> None:
-        turn, call, request = self._turn, self._call, self._request
+        turn, call, request = self.turn, self._call, self._request
         for tool_call, result, kinds in turn.calls.answered_tools(prompt):
             for observe in tool_observers:
                 with Guard("read a tool's result"):
@@ -76,12 +76,12 @@ class ModelCall:
 
     def _end_interrupted(self, interruption: BaseException) -> None:
         if self._ends_turn:
-            turns.end_interrupted(self._turn, interruption)
+            turns.end_interrupted(self.turn, interruption)
 
     def _record_reply(self, error: BaseException | str | None) -> None:
         if isinstance(error, GeneratorExit):  # the consumer stopped reading; nothing failed
             error = None
-        turn, call, request = self._turn, self._call, self._request
+        turn, call, request = self.turn, self._call, self._request
         error = error or self.reply.error
         call.failed = error is not None
         with Guard("record the prompt as the server edited it"):

@@ -13,7 +13,8 @@ from opentelemetry import context
 
 from memspan._guard import Guard, logger, warn_once
 from memspan._otlp import datadir, dropped_spans, outbox
-from memspan._otlp.batch_sender import Adjust, BatchSender, BatchStatus
+from memspan._otlp.backend_attributes import Adjust
+from memspan._otlp.batch_sender import BatchSender, BatchStatus
 from memspan._otlp.destination import Destination
 from memspan._otlp.sender import Sender, request_settings, sender_for
 from memspan._otlp.spool_files import SegmentWriter, SizeCap
@@ -41,7 +42,11 @@ class Delivery:
         cap = SizeCap(
             folder / datadir.OUTBOX, max_bytes, dropped_spans.Cause.OUTBOX_FULL, outbox.sent_bytes
         )
-        self._files = SegmentWriter(cap.folder / destination.key, cap, outbox.MAX_IDLE_SECONDS)
+        queue = outbox.queue_name(
+            destination, self._settings.headers, self._settings.client_certificate
+        )
+        self._files = SegmentWriter(cap.folder / queue, cap, outbox.MAX_IDLE_SECONDS)
+        self._cap = cap
         self._pid = os.getppid()
         self.begin_process()
         # Made here, because importing grpc on another thread would race the host's imports.
@@ -64,6 +69,9 @@ class Delivery:
         self._thread: threading.Thread | None = None
         self._changed = threading.Condition()
         self._flushes_requested = self._flushes_done = self._batches = 0
+        self._refused = self._refused_at_last_flush = 0
+        self._retry_at = 0.0
+        """The monotonic time before which the endpoint has asked to be left alone."""
         self._is_empty = self._closing = self._stopped = False
 
     def add(self, line: Callable[[], bytes]) -> None:
@@ -72,17 +80,24 @@ class Delivery:
         if self._thread is None and os.getppid() != self._parent:
             self._start(None)
 
-    def flush(self, timeout: float, first_wait: float | None = None) -> bool:
+    def flush(self, timeout: float) -> bool:
+        """Return whether the endpoint has every span that was queued since the last flush."""
+        is_empty = self._drain(timeout, timeout)
+        before, self._refused_at_last_flush = self._refused_at_last_flush, self._refused
+        return is_empty and before == self._refused_at_last_flush
+
+    def _drain(self, timeout: float, wait: float) -> bool:
         """Return whether the outbox was emptied. Give up at a failure, or when progress stops."""
         if self._thread is None:
             if not self._own_files:
                 return True
             self._start(None)
         deadline = time.monotonic() + timeout
+        if self._retry_at > time.monotonic() + wait:
+            return False
         with self._changed:
             self._flushes_requested = requested = self._flushes_requested + 1
             self._changed.notify_all()
-            wait = timeout if first_wait is None else first_wait
             while self._flushes_done < requested:
                 batches = self._batches
                 if not self._changed.wait_for(
@@ -96,7 +111,7 @@ class Delivery:
     def close(self) -> None:
         self._closing = True
         try:
-            if not self.flush(_LONGEST_WAIT, _FIRST_WAIT):
+            if not self._drain(_LONGEST_WAIT, _FIRST_WAIT):
                 logger.warning(
                     "memspan could not send every span to %s; the rest wait in %s for a later run.",
                     self._destination.name,
@@ -118,9 +133,19 @@ class Delivery:
         context.attach(context.set_value("suppress_instrumentation", True))
         with Guard("deliver spans"):
             sender = sender or sender_for(self._destination, self._settings)
-            name = self._destination.name
-            self._deliver(BatchSender(self._files.folder, self._folder, name, sender, self._adjust))
+            queue, name = self._files.folder, self._destination.name
+            with Guard("look for spans that wait under other credentials"):
+                self._mention_other_queues()
+            self._deliver(BatchSender(queue, self._cap, name, sender, self._adjust))
             sender.close()
+
+    def _mention_other_queues(self) -> None:
+        queues = self._cap.folder.glob(f"{outbox.endpoint_id(self._destination)}*")
+        if any(queue != self._files.folder and outbox.waiting_spans(queue) for queue in queues):
+            warn_once(
+                f"spans for {self._destination.name} were queued with other credentials, or by "
+                "memspan 0.1.0, and are not sent with these. `memspan resend` sends them"
+            )
 
     def _deliver(self, batch_sender: BatchSender) -> None:
         jitter, failures = random.Random(os.urandom(8)), 0
@@ -135,13 +160,15 @@ class Delivery:
             pause = POLL_SECONDS
             if failures:
                 backoff = POLL_SECONDS * 2 ** min(failures - 1, 16) * jitter.uniform(0.8, 1.2)
-                pause = min(max(backoff, batch_sender.last_result.retry_after), MAX_BACKOFF_SECONDS)
+                pause = min(backoff, MAX_BACKOFF_SECONDS)
+                self._retry_at = time.monotonic() + batch_sender.last_result.retry_after
                 if cause := batch_sender.last_result.cause:
                     warn_once(
                         f"cannot send to {self._destination.name} ({cause:.200}); will try again. "
                         "Check that it is running, and its address and headers"
                     )
             with self._changed:
+                self._refused = batch_sender.refused
                 if failures or BatchStatus.BUSY not in statuses:
                     self._flushes_done, self._is_empty = requested, not failures
                     self._changed.notify_all()
@@ -151,6 +178,8 @@ class Delivery:
                     lambda: self._stopped or self._flushes_requested > requested,  # noqa: B023
                     pause,
                 )
+                # A flush ends memspan's own back-off, but not the wait that the endpoint asked for.
+                self._changed.wait_for(lambda: self._stopped, self._retry_at - time.monotonic())
 
     def _send_all(self, batch_sender: BatchSender) -> set[BatchStatus]:
         statuses = set()
@@ -158,7 +187,7 @@ class Delivery:
             statuses.add(status)
             if self._stopped:
                 break
-            if status is BatchStatus.SENT:
+            if status in (BatchStatus.SENT, BatchStatus.REFUSED):
                 with self._changed:
                     self._batches += 1
                     self._changed.notify_all()

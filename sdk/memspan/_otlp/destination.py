@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -38,11 +37,6 @@ class Destination:
         """The URL for messages, without a password or a query."""
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-    @property
-    def key(self) -> str:
-        """The name of this endpoint's outbox folder, so that its spans never go to another."""
-        return hashlib.sha256(self.name.encode()).hexdigest()[:16]
 
 
 def find(endpoint: str | None = None, protocol: str | None = None) -> Destination | None:
@@ -93,6 +87,10 @@ def content_may_leave() -> bool:
 
 def wants_openinference() -> bool:
     return _is_on("MEMSPAN_OPENINFERENCE")
+
+
+def wants_unsampled() -> bool:
+    return _is_on("MEMSPAN_EXPORT_UNSAMPLED")
 
 
 def disabled_by() -> str | None:

@@ -1,18 +1,22 @@
 """The files of spans that wait for an endpoint, and how far each has been sent.
 
 Any process may send from any file, one process at a time, so spans outlive their writer. Beside
-each file, a `.sent` file holds the offset of its first unsent byte.
+each file, a `.sent` file holds the offset of its first unsent byte. A queue is the folder of
+the files for one endpoint and one set of credentials.
 """
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from memspan._otlp.destination import Destination
 from memspan._otlp.spool_files import segments
 
 if sys.platform != "win32":
@@ -23,7 +27,34 @@ MAX_IDLE_SECONDS = 30
 may therefore remove the file."""
 
 _OFFSET_DIGITS = 20
+_HASH_ROUNDS = 20_000
 _thread_locks: dict[tuple[int, Path], object] = {}
+
+
+def endpoint_id(destination: Destination) -> str:
+    """Return how the names of this endpoint's queues begin."""
+    return hashlib.sha256(destination.name.encode()).hexdigest()[:16]
+
+
+def queue_name(
+    destination: Destination, headers: Mapping[str, str], client_certificate: str | None
+) -> str:
+    """Name a queue by its credentials too, since a backend may pick the project by them."""
+    url, endpoint = urlsplit(destination.url), endpoint_id(destination)
+    credentials = (
+        sorted(headers.items()),
+        url.username,
+        url.password,
+        url.query,
+        client_certificate,
+    )
+    if not any(credentials):
+        return endpoint
+    # The hash is salted and slow, so that the name is of little help in guessing a password.
+    digest = hashlib.pbkdf2_hmac(
+        "sha256", ascii(credentials).encode(), endpoint.encode(), _HASH_ROUNDS
+    )
+    return f"{endpoint}-{digest[:6].hex()}"
 
 
 def sent_bytes(path: Path) -> int:

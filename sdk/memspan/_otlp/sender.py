@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import requests
 from google.protobuf.message import DecodeError
@@ -49,10 +49,16 @@ class SendResult(NamedTuple):
     rejected: int = 0
     """How many spans of an accepted batch the endpoint rejected."""
     retry_after: float = 0
-    http_status: int | None = None
+    """How many seconds the endpoint asked the sender to wait."""
+    answered: bool = False
+    is_transient: bool = False
+    """Whether OTLP says that the same request may succeed later."""
 
 
 _DEFAULT_TIMEOUT = 10
+_MAX_RETRY_AFTER = 3600
+_TRANSIENT_HTTP_STATUSES = (429, 502, 503, 504)
+_TRANSIENT_GRPC_CODES = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "ABORTED")
 _HTTP_STATUSES = {
     **dict.fromkeys((400, 413, 422), SendStatus.REFUSED),
     500: SendStatus.SERVER_ERROR,
@@ -78,8 +84,6 @@ class RequestSettings:
     """The CA, the client certificate and the client key are paths of PEM files."""
     client_certificate: str | None = None
     client_key: str | None = None
-    trust_environment: bool = False
-    """Whether `HTTPS_PROXY`, `.netrc` and the other settings of `requests` apply."""
 
 
 def request_settings(headers: Mapping[str, str] | None) -> RequestSettings:
@@ -96,7 +100,6 @@ def request_settings(headers: Mapping[str, str] | None) -> RequestSettings:
         otlp_setting("CERTIFICATE"),
         otlp_setting("CLIENT_CERTIFICATE"),
         otlp_setting("CLIENT_KEY"),
-        trust_environment=True,
     )
 
 
@@ -114,7 +117,8 @@ class HttpSender:
     def __init__(self, url: str, settings: RequestSettings) -> None:
         self._url, self._settings = url, settings
         self._session = requests.Session()
-        self._session.trust_env = settings.trust_environment
+        if "authorization" in settings.headers:
+            self._session.auth = lambda request: request  # or `.netrc` would replace the header
         self._session.headers.update({**settings.headers, "Content-Type": protobuf.MEDIA_TYPE})
         if settings.compression:
             self._session.headers["Content-Encoding"] = settings.compression
@@ -133,14 +137,15 @@ class HttpSender:
         except _http.InvalidRequest as error:
             return SendResult(SendStatus.INVALID_SETTINGS, str(error))
         except OSError as error:
-            return SendResult(SendStatus.UNAVAILABLE, str(error))
+            return SendResult(SendStatus.UNAVAILABLE, str(error), is_transient=True)
         if response.ok:
             return _accepted(response.body)
         return SendResult(
             _HTTP_STATUSES.get(response.status, SendStatus.UNAVAILABLE),
             f"HTTP {response.status} {response.reason}".strip(),
-            retry_after=response.retry_after or 0,
-            http_status=response.status,
+            retry_after=min(response.retry_after or 0, _MAX_RETRY_AFTER),
+            answered=True,
+            is_transient=response.status in _TRANSIENT_HTTP_STATUSES,
         )
 
     def close(self) -> None:
@@ -149,7 +154,6 @@ class HttpSender:
 
 class GrpcSender:
     def __init__(self, url: str, settings: RequestSettings) -> None:
-
         self._url, self._settings = url, settings
         self._channel: grpc.Channel | None = None
 
@@ -172,8 +176,15 @@ class GrpcSender:
             if code == "UNAVAILABLE":
                 self.close()  # a channel has its own back-off, which grows to two minutes
             if "larger than max" in (error.details() or ""):
-                return SendResult(SendStatus.REFUSED, code)
-            return SendResult(_GRPC_STATUSES.get(code, SendStatus.UNAVAILABLE), code)
+                return SendResult(SendStatus.REFUSED, code, answered=True)
+            delay = _retry_delay(error)
+            return SendResult(
+                _GRPC_STATUSES.get(code, SendStatus.UNAVAILABLE),
+                code,
+                retry_after=min(delay, _MAX_RETRY_AFTER),
+                answered=delay > 0 or code not in _TRANSIENT_GRPC_CODES,
+                is_transient=delay > 0 or code in _TRANSIENT_GRPC_CODES,
+            )
 
     def close(self) -> None:
         if self._channel is not None:
@@ -199,6 +210,20 @@ Sender = HttpSender | GrpcSender
 
 def sender_for(destination: Destination, settings: RequestSettings) -> Sender:
     return (GrpcSender if destination.protocol == "grpc" else HttpSender)(destination.url, settings)
+
+
+def _retry_delay(error: grpc.RpcError) -> float:
+    """Return the seconds in the error's `RetryInfo`, which servers send in one of two trailers."""
+    from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
+    from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
+
+    trailers: dict[str, Any] = dict(error.trailing_metadata() or ())  # type: ignore[arg-type]
+    with contextlib.suppress(DecodeError):
+        info = RetryInfo.FromString(trailers.get("google.rpc.retryinfo-bin", b""))
+        for detail in Status.FromString(trailers.get("grpc-status-details-bin", b"")).details:
+            detail.Unpack(info)  # does nothing for a detail of another type
+        return max(float(info.retry_delay.ToNanoseconds()) / 1e9, 0)
+    return 0
 
 
 def _accepted(body: bytes) -> SendResult:

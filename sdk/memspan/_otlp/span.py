@@ -32,6 +32,8 @@ class Span:
     host_span: trace.Span | None
     """The span's copy on the host's tracer provider."""
     ended: int = 0
+    sampled: bool = True
+    """Whether the span goes to the OTLP endpoint."""
 
     @property
     def address(self) -> str:

@@ -16,6 +16,7 @@ from memspan import Record
 from memspan import conventions as names
 from memspan._otlp import batch_sender, delivery
 from memspan._otlp.spool_files import segments
+from memspan_collector import MemspanError
 from otlp import collector
 from recording import Recording
 
@@ -140,7 +141,7 @@ def test_exit_does_not_wait_on_an_endpoint_that_never_answers(agent):
     assert agent.doctor()["export"]["waiting"] == 1
 
 
-@pytest.mark.parametrize("status", [401, 404, 429, 500, 503])
+@pytest.mark.parametrize("status", [400, 401, 404, 429, 500, 503])
 def test_an_outage_or_a_wrong_key_costs_nothing(agent, backend, caplog, status):
     backend.status = lambda body: status
     memspan.init(agent.path, endpoint=backend.url)
@@ -150,6 +151,39 @@ def test_an_outage_or_a_wrong_key_costs_nothing(agent, backend, caplog, status):
     backend.status = lambda body: 200
     assert memspan.flush()
     assert ids(backend) == [0, 1, 2, 3]
+
+
+def test_an_endpoint_that_refuses_everything_is_not_flooded(agent, backend):
+    backend.status = lambda body: 400
+    memspan.init(agent.path, endpoint=backend.url)
+    store(300)
+    assert not memspan.flush()
+    export = agent.doctor()["export"]
+    assert (export["waiting"], export["refused"]) == (300, 0)
+    assert len(backend.seen) < 25
+    backend.status = lambda body: 200
+    assert any(memspan.flush() for _ in range(2))
+    assert ids(backend) == list(range(300))
+
+
+def test_a_refused_span_that_is_alone_holds_up_no_later_span(agent, backend):
+    backend.status = lambda body: 400 if b"poison" in body else 200
+    memspan.init(agent.path, endpoint=backend.url)
+    memspan.store(Record("poison"))
+    assert not memspan.flush()
+    store(3)
+    assert any(memspan.flush() for _ in range(10))
+    assert (ids(backend), agent.doctor()["export"]["refused"]) == ([0, 1, 2], 1)
+
+
+@pytest.mark.parametrize("status", [400, 429])
+def test_a_flush_does_not_cut_short_the_wait_that_the_endpoint_asked_for(agent, backend, status):
+    backend.status, backend.retry_after = lambda body: status, "120"
+    memspan.init(agent.path, endpoint=backend.url)
+    store(4)
+    assert not any(memspan.flush() for _ in range(3))
+    memspan.shutdown()
+    assert (len(backend.seen), agent.doctor()["export"]["waiting"]) == (1, 4)
 
 
 def test_it_tries_again_by_itself(agent, backend, monkeypatch):
@@ -177,7 +211,7 @@ def test_a_partial_success_is_counted_and_not_sent_again(agent, backend):
     backend.rejects = 1
     memspan.init(agent.path, endpoint=backend.url)
     store(1)
-    assert memspan.flush()
+    assert [memspan.flush(), memspan.flush()] == [False, True]
     assert (len(backend.seen), agent.doctor()["export"]["refused"]) == (1, 1)
 
 
@@ -197,6 +231,46 @@ def test_spans_wait_for_their_own_endpoint(agent, backend):
     backend.status = lambda body: 200
     assert memspan.flush()
     assert backend.spans == []
+
+
+def queue_with_key(agent, backend, key, first):
+    backend.status = lambda body: 401
+    memspan.init(agent.path, endpoint=backend.url, headers={"Authorization": key})
+    store(2, first=first)
+    memspan.shutdown()
+    backend.status = lambda body: 200
+
+
+def test_spans_wait_for_their_own_key_which_is_not_stored(agent, backend, caplog):
+    queue_with_key(agent, backend, "key-of-blue", 0)
+    memspan.init(agent.path, endpoint=backend.url, headers={"Authorization": "key-of-green"})
+    store(1, first=9)
+    assert memspan.flush()
+    assert ids(backend) == [9]
+    assert "`memspan resend` sends them" in caplog.text
+    files = [path for path in agent.path.rglob("*") if path.is_file()]
+    assert not any(b"key-of" in bytes(path) + path.read_bytes() for path in files)
+    memspan.init(agent.path, endpoint=backend.url, headers={"authorization": "key-of-blue"})
+    assert memspan.flush()
+    assert (ids(backend), backend.seen[-1][1]["Authorization"]) == ([0, 1, 9], "key-of-blue")
+
+
+def test_resend_after_a_key_is_rotated(agent, backend):
+    resend = ["resend", "--endpoint", backend.url, "--header", "Authorization=new"]
+    queue_with_key(agent, backend, "old", 0)
+    (old,) = (agent.path / "outbox").iterdir()
+    queue_with_key(agent, backend, "another project's", 2)
+    assert old.name in agent.text("resend", "--dry-run")
+    with pytest.raises(MemspanError, match="Name those of these queues"):
+        agent.invoke(*resend)
+    backend.status = lambda body: 401
+    with pytest.raises(MemspanError, match="HTTP 401"):
+        agent.invoke(*resend, old.name)
+    assert agent.doctor()["export"]["waiting"] == 4
+    backend.status = lambda body: 200
+    assert "Sent 2 spans" in agent.text(*resend, old.name)
+    assert (ids(backend), backend.seen[-1][1]["Authorization"]) == ([0, 1], "new")
+    assert agent.doctor()["export"]["waiting"] == 2
 
 
 def test_erased_text_is_not_sent_later_but_its_span_is(agent, backend):

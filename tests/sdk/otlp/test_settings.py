@@ -4,19 +4,14 @@ import json
 import random
 
 import pytest
-from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import memspan
 from memspan import Record, Verb
 from memspan import conventions as names
 from memspan._otlp import destination
-from otlp import collector
-from recording import Recording
 
 CANARY = "canary"
 GEN_AI = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -216,75 +211,3 @@ def test_sending_leaves_a_seeded_random_alone(folder, backend):
         memspan.store(Record("a"))
         assert memspan.flush() is (status == 200)
     assert random.getstate() == state
-
-
-def hosted(**options):
-    provider, spans = TracerProvider(shutdown_on_exit=False, **options), InMemorySpanExporter()
-    provider.add_span_processor(SimpleSpanProcessor(spans))
-    return provider, spans
-
-
-def one_request(provider):
-    with provider.get_tracer("app").start_as_current_span("request") as request:
-        with memspan.turn("q") as turn:
-            memspan.retrieve("q", [Record("a", "Likes green tea")])
-        assert trace.get_current_span() is request
-    return turn
-
-
-def test_on_the_hosts_provider_spans_nest_in_its_trace(folder, backend, monkeypatch):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
-    provider, exported = hosted()
-    memspan.init(folder.path, tracer_provider=provider)
-    one_request(provider)
-    memspan.shutdown()
-    spans = {span.context.span_id: span for span in exported.get_finished_spans()}
-    assert {s.name: s.parent and spans[s.parent.span_id].name for s in spans.values()} == {
-        "request": None,
-        "memspan.turn": "request",
-        "memspan.turn_start": "memspan.turn",
-        "search_memory": "memspan.turn",
-    }
-    assert backend.seen == [], "the environment's endpoint is the host's to use"
-
-
-@pytest.mark.parametrize("make", [lambda: hosted(sampler=ALWAYS_OFF)[0], trace.NoOpTracerProvider])
-def test_the_hosts_sampling_leaves_local_history_whole(folder, make):
-    provider = make()
-    memspan.init(folder.path, tracer_provider=provider)
-    shown = folder.show(one_request(provider))
-    assert ([row["id"] for row in shown["memories"]], folder.doctor()["spans"]) == (["a"], 3)
-
-
-@pytest.mark.parametrize("through", ["http", "grpc", "host"])
-def test_a_span_that_comes_by_spool_and_by_otlp_counts_once(folder, tmp_path, through):
-    agent = Recording(tmp_path / "agent")
-    with collector(folder, "--grpc-port", "0") as running:
-        provider = TracerProvider(shutdown_on_exit=False)
-        exporter = OTLPSpanExporter(f"{running.url}/v1/traces")
-        options = {
-            "http": {"endpoint": running.url},
-            "grpc": {"endpoint": f"http://127.0.0.1:{running.grpc_port}", "protocol": "grpc"},
-            "host": {"tracer_provider": provider},
-        }
-        provider.add_span_processor(SimpleSpanProcessor(exporter))
-        memspan.init(agent.path, **options[through])
-        turn = one_request(provider)
-        assert memspan.flush()
-        assert (folder.doctor()["spans"], folder.column(turn, "content")) == (3, {"a": None})
-        folder.invoke("import", *map(str, agent.spool_files()))
-    assert (folder.doctor()["spans"], folder.column(turn, "content")) == (
-        3,
-        {"a": "Likes green tea"},
-    )
-
-
-def test_openinference_documents_stay_within_the_attribute_limit(folder):
-    provider, exported = hosted()
-    memspan.init(folder.path, tracer_provider=provider, export_content=True, openinference=True)
-    memspan.retrieve("tea", [Record(n, {"n": n}, score=1 / n) for n in range(1, 101)])
-    (span,) = exported.get_finished_spans()
-    assert span.dropped_attributes == 0
-    assert span.attributes["input.value"] == "tea"
-    assert span.attributes["retrieval.documents.30.document.content"] == '{"n":31}'
-    assert len(json.loads(span.attributes[names.RECORDS])) == 100

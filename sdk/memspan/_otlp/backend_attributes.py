@@ -1,10 +1,11 @@
-"""Adds the attributes by which Phoenix shows a retrieval as documents."""
+"""Fits a span's attributes to backends such as Phoenix and Langfuse, just before it is sent."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from memspan import conventions as names
+from memspan._otlp import destination, redaction
 from memspan._otlp.span import Attributes
 from memspan.conventions import Kind
 
@@ -21,7 +22,31 @@ _COPIED = {
 }
 
 
-def added_to(attributes: Attributes) -> Attributes:
+class Adjust(NamedTuple):
+    """Called with a span's attributes, and returns those to send."""
+
+    content: bool
+    openinference: bool
+
+    def __call__(self, attributes: Attributes) -> Attributes:
+        if not self.content:  # an earlier run may have queued the span with content
+            attributes = redaction.without_content(attributes)
+        if names.MODEL in attributes or attributes[names.KIND] == Kind.PROMPT:
+            # Langfuse would count it as a generation, beside the one from the model's client.
+            attributes = {"langfuse.observation.type": "span"} | attributes
+        return _with_openinference(attributes) if self.openinference else attributes
+
+
+def for_backends(content: bool | None, openinference: bool | None = None) -> Adjust:
+    """A setting that is None comes from the environment."""
+    return Adjust(
+        destination.content_may_leave() if content is None else content,
+        destination.wants_openinference() if openinference is None else openinference,
+    )
+
+
+def _with_openinference(attributes: Attributes) -> Attributes:
+    """Add the attributes by which Phoenix shows a retrieval as documents."""
     kind = attributes[names.KIND]
     added = {"openinference.span.kind": _KINDS.get(kind, "CHAIN")}
     added |= {copy: attributes[name] for name, copy in _COPIED.items() if name in attributes}
