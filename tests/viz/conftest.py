@@ -62,6 +62,14 @@ def demo(tmp_path_factory):
         yield url
 
 
+@pytest.fixture(scope="module")
+def viewer(tmp_path_factory):
+    """One `memspan ui` for a module's tests: its address, and the folder to record into."""
+    folder = Recording(tmp_path_factory.mktemp("viewer"))
+    with _serving(folder, "ui") as url:
+        yield url, folder
+
+
 @pytest.fixture
 def serve(folder):
     """Runs `memspan ui` with some environment variables, and gives its address."""

@@ -57,11 +57,17 @@ _OVERFLOWS = """() => {
 
 
 def settled(page):
-    """The script has run, nothing of the page before is left, and every figure is drawn."""
+    """The page is drawn for this URL and this window, with nothing left of the page before."""
     page.wait_for_function(
-        """() => document.querySelector('[data-test-script-state="notRunning"] .st-key-page')
-        && !document.querySelector('[data-testid="stSkeleton"], [data-stale="true"]')
-        && !document.querySelector('.stPlotlyChart:not(:has(.nsewdrag))')"""
+        """() => {
+        const drawn = document.querySelector('[data-test-script-state="notRunning"] .ms-drawn');
+        const [shown, wanted] = [drawn?.dataset.address, location.search]
+          .map(query => new URLSearchParams(query).toString());
+        return drawn && shown === wanted
+          && Math.abs(drawn.dataset.width - Math.min(innerWidth, 1280)) < 20
+          && !document.querySelector('[data-testid="stSkeleton"], [data-stale="true"]')
+          && !document.querySelector('.stPlotlyChart:not(:has(.nsewdrag))');
+        }"""
     )
     expect(page.get_by_test_id("stException")).to_have_count(0)
 
@@ -146,7 +152,10 @@ def test_stepping_playing_and_the_timeline(page, demo):
         expect(position).to_have_text(f"Turn {number} of 10")
     expect(page.get_by_role("button", name="Play")).to_be_visible()
 
-    open_tab(page, "Findings", "5 problems")
+    open_tab(page, "Findings", "1 problem in 10 turns")
+    page.get_by_role("link", name="Clear filters").click()
+    expect(page.locator("h1")).to_contain_text("5 problems")
+    settled(page)
     page.get_by_text("Forensic", exact=True).click()
     expect(page.locator("h1")).to_contain_text("4 problems")
     open_tab(page, "Overview", "5 of 29")

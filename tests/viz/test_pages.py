@@ -74,7 +74,10 @@ def test_mistyped_addresses_still_give_a_page(read, recording):
     assert "No turn fits these filters" in read("user=nobody&time=dates&from=0001-01-01&to=x")
     odd = "start=99&rows=-1&first=²&policy=x&shelf=x&order=x&time=x"
     assert SF.content in read(f"page=memories&{odd}")
-    assert "retrieved, not loaded" in read(f"page=timeline&session=gone&{odd}")
+    assert "retrieved, not loaded" in read(f"page=timeline&{odd}")
+    for page in ("timeline", "replay"):
+        assert "No recorded turn has the session “gone”" in read(f"page={page}&session=gone")
+        assert "No turn fits these filters" in read(f"page={page}&user=nobody")
 
 
 def test_content_that_was_not_captured_says_so(read, folder):

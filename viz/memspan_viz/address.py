@@ -4,8 +4,10 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
+NO_FILTERS: dict[str, None] = dict.fromkeys(("session", "user", "provider", "time", "from", "to"))
+"""The filters' URL parameters. Pass these to `to` or `here` for a link that clears them."""
 # These URL parameters are kept from page to page.
-_CARRIED = ("demo", "policy")
+_CARRIED = ("demo", "policy", *NO_FILTERS)
 _MAX_DIGITS = 12
 
 

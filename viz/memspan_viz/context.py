@@ -1,11 +1,9 @@
 """The argument of each page's `show`: the dataset, its queries and the chosen policy."""
 
-import contextlib
 from dataclasses import dataclass
 
 import streamlit as st
 
-from memspan_collector.errors import NotFound
 from memspan_collector.history.selection import Selection
 from memspan_collector.history.settings import Policy
 from memspan_collector.model import TurnSummary
@@ -22,6 +20,8 @@ class Context:
     queries: Queries
     """Made once for each page load, so that the index is updated only once."""
     policy: Policy
+    selection: Selection
+    """The filters in the URL."""
 
     @property
     def findings(self) -> FindingQueries:
@@ -30,12 +30,11 @@ class Context:
     def remember(self, turn: TurnSummary) -> None:
         st.session_state["last-turn"] = turn.id
 
-    def default_turn(self) -> TurnSummary:
-        """Return the turn last viewed, else the worst, else the newest."""
-        if seen := st.session_state.get("last-turn"):
-            with contextlib.suppress(NotFound):
-                return self.queries.turn(seen)
-        worst = self.findings.suspects(Selection(), 0, 1).items
-        turn = worst[0].turn if worst else self.queries.turns.newest_turns(Selection(), 1)[0]
-        self.remember(turn)  # or new data would move the page to another turn
-        return turn
+    def default_turn(self) -> TurnSummary | None:
+        """Among the filtered turns, return the one last viewed, else the worst, else the newest."""
+        turns, seen = self.queries.turns, st.session_state.get("last-turn")
+        if seen and turns.is_selected(seen, self.selection):
+            return self.queries.turn(seen)
+        if worst := self.findings.suspects(self.selection, 0, 1).items:
+            return worst[0].turn
+        return next(iter(turns.newest_turns(self.selection, 1)), None)

@@ -15,6 +15,7 @@ from starlette.middleware import Middleware
 
 from memspan_collector.cli.ui import TOKEN_VARIABLE
 from memspan_collector.gc_control import collect_less_often
+from memspan_viz import live
 from memspan_viz.access import Access
 from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE, SHARED_VARIABLE
 
@@ -27,7 +28,7 @@ _CONFIG = {
     "logger.hideWelcomeMessage": True,
     "logger.level": "warning",
     "runner.magicEnabled": False,
-    "runner.postScriptGC": False,  # a collection would walk the whole recording after every poll
+    "runner.postScriptGC": False,  # a collection would walk the whole recording after every draw
     "client.showErrorLinks": False,  # the links lead to other hosts, with the error's text
     "theme.light.primaryColor": "#1f62c4",
     "theme.light.backgroundColor": "#ffffff",
@@ -49,7 +50,8 @@ def main(
     os.environ[SHARED_VARIABLE] = "1" if token else ""
     where = (_REACHED_AT.get(host, host), port)
     threading.Thread(target=_announce, args=(*where, token, open_browser), daemon=True).start()
-    app = st.App(Path(__file__).with_name("app.py"), middleware=[Middleware(Access, token=token)])
+    access = Middleware(Access, token=token)
+    app = st.App(Path(__file__).with_name("app.py"), routes=[live.ROUTE], middleware=[access])
     with contextlib.suppress(KeyboardInterrupt):
         app.run(config={**_CONFIG, "server.address": host, "server.port": port})
 

@@ -93,6 +93,11 @@ class FindingQueries:
             self._rule_failures(chosen, values),
         )
 
+    def count(self, selection: Selection) -> int:
+        chosen, values = _within(selection)
+        query = f"SELECT count(*) FROM findings WHERE {_SHOWN} AND {chosen}"
+        return int(self._database.value(query, self._ruleset, *values))
+
     def _rule_failures(self, chosen: str, values: list[object]) -> list[Finding]:
         query = f"{_FOUND} WHERE {_SHOWN} AND {chosen} AND problem = ? ORDER BY rank LIMIT 1"
         return [

@@ -52,11 +52,18 @@ class TurnQueries:
         query = f"SELECT {SUMMARY} FROM {TURNS} WHERE key IN (...)"
         return list(map(summary, self._database.among(query, (IN_TURN + id_ for id_ in ids))))
 
-    def newest_turns(self, selection: Selection, limit: int | None) -> list[TurnSummary]:
+    def newest_turns(
+        self, selection: Selection, limit: int | None, start: int = 0
+    ) -> list[TurnSummary]:
         chosen, values = where(selection)
         query = f"SELECT {SUMMARY} FROM {TURNS} WHERE {chosen} ORDER BY started DESC, key DESC"
-        rows = self._database.rows(query + " LIMIT ?", *values, -1 if limit is None else limit)
-        return list(map(summary, rows))
+        page = (-1 if limit is None else limit, start)
+        return list(map(summary, self._database.rows(query + " LIMIT ? OFFSET ?", *values, *page)))
+
+    def is_selected(self, id_: str, selection: Selection) -> bool:
+        chosen, values = where(selection)
+        query = f"SELECT count(*) FROM scenes WHERE key = ? AND {chosen}"
+        return bool(self._database.value(query, IN_TURN + id_, *values))
 
     def newest_keys(self, selection: Selection, limit: int | None) -> list[str]:
         """Return the keys of the newest scenes, including work outside any turn."""
@@ -64,17 +71,20 @@ class TurnQueries:
         query = f"SELECT key FROM scenes WHERE {chosen} ORDER BY started DESC LIMIT ?"
         return self._database.column(query, *values, -1 if limit is None else limit)
 
+    def sessions(self, selection: Selection) -> list[str]:
+        """Return the sessions of the selected turns, the most recent first."""
+        chosen, values = where(selection)
+        query = f"SELECT session_key FROM scenes WHERE session_key IS NOT NULL AND {chosen}"
+        order = "GROUP BY session_key ORDER BY max(started) DESC"
+        return self._database.column(f"{query} {order}", *values)
+
     def choices(self) -> Choices:
-        sessions = (
-            "SELECT session_key FROM scenes WHERE session_key IS NOT NULL"
-            " GROUP BY session_key ORDER BY max(started) DESC"
-        )
         users = (
             "SELECT user FROM (SELECT n, max(ended) AS latest FROM scenes GROUP BY partition_key)"
             " JOIN scenes USING (n) WHERE user IS NOT NULL ORDER BY latest DESC"
         )
         providers = list(Named.PROVIDER.among(self.totals()))
-        return Choices(self._database.column(sessions), self._database.column(users), providers)
+        return Choices(self.sessions(Selection()), self._database.column(users), providers)
 
     def length(self, session: str) -> int:
         query = "SELECT count(*) FROM scenes WHERE session_key = ?"

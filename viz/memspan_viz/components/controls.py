@@ -24,6 +24,7 @@ def text(name: str, label: str, placeholder: str) -> str:
     key = mirror(name, value)
     st.text_input(
         label,
+        value,
         key=key,
         placeholder=placeholder,
         icon=_ICON,
@@ -41,7 +42,7 @@ def pick(name: str, label: str, options: Mapping[str, str], everything: str) -> 
     st.selectbox(
         label,
         list(listed),
-        index=None,
+        index=None if value is None else list(listed).index(value),
         format_func=lambda option: listed.get(option, option),
         key=key,
         placeholder=everything,
@@ -64,19 +65,25 @@ def choose(
         _set(name, None if st.session_state[key] == default else st.session_state[key])
 
     shared: dict[str, Any] = {"key": key, "on_change": on_change, "label_visibility": "collapsed"}
+    shared["format_func"] = labels.__getitem__
     if buttons:
-        st.segmented_control(label, labels, format_func=labels.__getitem__, required=True, **shared)
+        st.segmented_control(label, labels, default=str(value), required=True, **shared)
     else:
-        st.selectbox(label, labels, format_func=labels.__getitem__, **shared)
+        st.selectbox(label, labels, list(options).index(value), **shared)
     return value
 
 
 def mirror(name: str, value: object) -> str:
-    """Show `value` in a widget, and return its key. A needless write would undo typing."""
-    key = f"field-{name}"
-    if (st.session_state[key] != value) if key in st.session_state else value:
-        st.session_state[key] = value
-    return key
+    """Return the key for a widget that must show `value`. Give it `value` as its default too.
+
+    A widget that holds another value is replaced, by way of a new key. If its value were set
+    instead, the browser could still send the old one, which would look like the user's choice.
+    """
+    counter = f"replaced-{name}"
+    key = f"field-{name}-{st.session_state.setdefault(counter, 0)}"
+    if st.session_state.get(key, value) != value:
+        st.session_state[counter] += 1
+    return f"field-{name}-{st.session_state[counter]}"
 
 
 def chart(figure: go.Figure, name: str, on_click: Callable[[str], None] | None = None) -> None:

@@ -1,23 +1,18 @@
-"""What surrounds every page: the style sheet, the top bar, link handling and live updates."""
+"""What surrounds every page: the style sheet, the top bar and the browser's script."""
 
-import contextlib
-import time
 from importlib import resources
 
 import streamlit as st
 
-from memspan_collector.errors import MemspanError
-from memspan_collector.queries.dataset import Dataset
 from memspan_viz import address
 from memspan_viz.components import palette
-from memspan_viz.components.markup import Content, link, put, tag
+from memspan_viz.components.markup import link, put, tag
 
 _FILES = resources.files(__package__)
 _STYLE = f"<style>{palette.variables()}{(_FILES / 'style.css').read_text('utf-8')}</style>"
-_LINKS = (_FILES / "links.js").read_text("utf-8")
-_POLL_SECONDS = 1.5
-# After drawing a page, wait this many times as long, so that a slow page stays usable.
-_REST_RATIO = 4
+_SCRIPT = (_FILES / "browser.js").read_text("utf-8")
+# These sizes are in pixels. Figures do not grow further in a window that is wider than `_WIDEST`.
+_NARROWEST, _WIDEST = 320, 1_280
 
 
 def apply_style() -> None:
@@ -25,7 +20,7 @@ def apply_style() -> None:
     st.html(_STYLE)
 
 
-def top_bar(pages: dict[str, str], current: str | None, place: str, remark: Content) -> None:
+def top_bar(pages: dict[str, str], current: str | None, place: str) -> None:
     """`place` names what is shown: when it changes, the window scrolls to the top."""
     tabs = (
         tag(
@@ -37,32 +32,14 @@ def top_bar(pages: dict[str, str], current: str | None, place: str, remark: Cont
         for name, title in pages.items()
     )
     with st.container(key="frame"):
-        brand = link(address.to(), "memspan", style="brand")
-        put(tag("nav.bar", brand, tabs, tag("span.bar-remark", remark)))
-        st.components.v2.component("memspan_links", js=_LINKS)(data=place, key="links")
+        brand = link(address.to(**address.NO_FILTERS), "memspan", style="brand")
+        put(tag("nav.bar", brand, tag("div.tabs", tabs)))
+        st.components.v2.component("memspan_browser", js=_SCRIPT)(
+            data={"place": place, "widest": _WIDEST}, key="browser", on_width_change=lambda: None
+        )
 
 
-def redraw_on_new_data(dataset: Dataset, revision: object, seconds_to_draw: float) -> None:
-    drawn = address.here()
-    resting_until = time.monotonic() + _REST_RATIO * seconds_to_draw
-
-    @st.fragment(run_every=_POLL_SECONDS)
-    def watch() -> None:
-        # A poll that crossed with a click carries the old address, and would restore that page.
-        if time.monotonic() < resting_until or address.here() != drawn:
-            return
-        with contextlib.suppress(MemspanError):  # the next click reports the error
-            if dataset.cached_queries().revision != revision:
-                st.rerun()
-
-    if not is_live_paused():
-        watch()
-
-
-def live_switch() -> None:
-    with st.container(key="live"):
-        st.toggle("Live", value=True, key="is-live", help="Show new data as it is recorded.")
-
-
-def is_live_paused() -> bool:
-    return not st.session_state.get("is-live", True)
+def window_width() -> int:
+    """Return the width of the browser's window, as `browser.js` reports it."""
+    width = st.session_state.get("browser", {}).get("width")
+    return min(max(width, _NARROWEST), _WIDEST) if isinstance(width, int) else _WIDEST

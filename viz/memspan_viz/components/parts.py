@@ -75,8 +75,9 @@ def question(turn: TurnSummary, limit: int = LINE) -> str:
     return shorten(turn.input or "", limit) or "(question not captured)"
 
 
-def memory_link(id_: str, value: Any, limit: int = TEXT_SHOWN) -> Html:
-    return link(address.to(memory=id_), text(glossary.memory(value, id_), limit), style="memory")
+def memory_link(id_: str, value: Any, limit: int = TEXT_SHOWN, /, **kept: str | None) -> Html:
+    href = address.to(memory=id_, **kept)
+    return link(href, text(glossary.memory(value, id_), limit), style="memory")
 
 
 def chip(id_: str, queries: Queries) -> Html:

@@ -54,6 +54,11 @@ def show(context: Context) -> None:
     )
 
 
+def list_state() -> dict[str, str | None]:
+    """Return the list's URL parameters. A memory's page keeps them for its link back."""
+    return {name: address.get(name) for name in ("q", "shelf", "order", "start")}
+
+
 def list_of(tallies: Iterable[Tally]) -> Html:
     headers = ("Memory", "Status", "Owner", "Retrieved in", "Loaded in")
     return table("memories", headers, map(_row, tallies))
@@ -65,7 +70,7 @@ def _row(tally: Tally) -> Html:
     loaded = formatting.count(tally.loaded, "turn") if tally.loaded or not tally.undecided else None
     return row(
         [
-            parts.memory_link(memory.id, tally.excerpt or state.content),
+            parts.memory_link(memory.id, tally.excerpt or state.content, **list_state()),
             aside(old or formatting.count(versions, "version")) if versions > 1 else None,
         ],
         parts.status(state.status_at(time.time_ns())),

@@ -34,6 +34,7 @@ from memspan_viz.components.markup import (
     text,
 )
 from memspan_viz.context import Context
+from memspan_viz.views import memories
 
 _LINEAGE_WIDTH = 1180
 _PROBLEMS_SHOWN, _TURNS_SHOWN, _FACTS_SHOWN = 4, 15, 3
@@ -58,7 +59,7 @@ def show(context: Context) -> None:
     put(_header(story))
     problems = context.findings.problems(Selection(), 0, _PROBLEMS_SHOWN, 3, story.id)
     cards = [parts.problem(problem, queries) for problem in problems.items]
-    rest = link(address.to(page="findings"), "See all findings")
+    rest = link(address.to(page="findings", **address.NO_FILTERS), "See all findings")
     put(tag("div.stack", cards, parts.folded(problems.folded, "problem", where=rest)))
     with st.container():
         marks = {story.id: "this memory"}
@@ -87,7 +88,7 @@ def _header(story: Story) -> Html:
     successor = state.superseded_by
     return tag(
         "div.memory-header",
-        aside(link(address.to(page="memories"), "← All memories")),
+        aside(link(address.to(page="memories", **memories.list_state()), "← All memories")),
         heading(tag("bdi", title), level=1),
         tag(
             "div.verdict-line",

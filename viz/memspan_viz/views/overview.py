@@ -3,7 +3,7 @@
 import streamlit as st
 
 from memspan_collector.formatting import count, shorten
-from memspan_collector.history.selection import Selection, Slice
+from memspan_collector.history.selection import Selection, Slice, first_of_page
 from memspan_collector.history.text_search import TurnMatch
 from memspan_collector.presentation import glossary, messages
 from memspan_collector.queries.latency import Latency
@@ -31,7 +31,7 @@ from memspan_viz.figures import funnel
 from memspan_viz.views import memories
 
 _TURNS_SHOWN = 10
-_NEWEST_SHOWN = 4
+_NEWEST_SHOWN, _ALL_TURNS_SHOWN = 4, 20
 _MEMORIES_SHOWN = 5
 _LISTED = 5
 
@@ -48,8 +48,14 @@ def show(context: Context) -> None:
         _results(context, query, selection)
         return
     queries, start = context.queries, address.number("start") or 0
-    suspects = context.findings.suspects(selection, start, _TURNS_SHOWN)
     report = context.findings.totals(selection)
+    if address.get("list") == "all" and report.turns:
+        with title:
+            back = link(address.to(page="overview"), "Show only the suspect ones")
+            put(heading(count(report.turns, "turn"), "The newest come first. ", back, level=1))
+        _all_turns(context, start, report.turns)
+        return
+    suspects = context.findings.suspects(selection, start, _TURNS_SHOWN)
     missing = queries.unseen(selection)
     with title:
         if missing and not suspects.total:
@@ -64,7 +70,17 @@ def show(context: Context) -> None:
         newest = queries.turns.newest_turns(selection, _NEWEST_SHOWN)
         cards = [parts.turn_card(turn, queries, None) for turn in newest]
         put(heading("The latest turns"), tag("div.grid", cards))
+    if report.turns > (suspects.total or _NEWEST_SHOWN):
+        everything = address.to(page="overview", list="all")
+        put(link(everything, f"See all {count(report.turns, 'turn')}", style="button"))
     _usage(context, selection)
+
+
+def _all_turns(context: Context, start: int, total: int) -> None:
+    queries, start = context.queries, first_of_page(total, _ALL_TURNS_SHOWN, start)
+    turns = queries.turns.newest_turns(context.selection, _ALL_TURNS_SHOWN, start)
+    cards = [parts.turn_card(turn, queries, context.findings.suspect(turn.id)) for turn in turns]
+    put(tag("div.stack", cards, parts.pager(Slice(turns, start, total), _ALL_TURNS_SHOWN, "Turns")))
 
 
 def _verdict(suspects: int, report: ReportTotals) -> Content:
@@ -84,7 +100,7 @@ def _caveats(context: Context, report: ReportTotals) -> Content:
     said = []
     if report.only_in_background:
         problems = count(report.only_in_background, "problem")
-        more = link(address.to(page="findings", **filters.current()), "See all findings")
+        more = link(address.to(page="findings"), "See all findings")
         said.append(note(f"Background work, outside any turn, has {problems}. ", more))
     if lacking := [
         *(f"{loss}." for loss in messages.losses(context.queries.health)),
@@ -167,7 +183,7 @@ def _group_card(title: str, meaning: str, tallies: Slice[Tally], group: MemoryGr
         )
         for tally in tallies.items
     ]
-    rest = link(address.to(page="memories", shelf=group, **filters.current()), "See them all")
+    rest = link(address.to(page="memories", shelf=group), "See them all")
     return tag(
         "div.card",
         heading([title, tag("span.count", f"{tallies.total:,}")], meaning, level=3),

@@ -46,7 +46,9 @@ def show(context: Context) -> None:
             "A scripted agent with five memory bugs, such as telling someone who moved that they "
             "still live in San Francisco. It needs no key, and stays apart from your own data."
         )
-        button = link(address.to(demo=1), "Open the demo", style="button.primary")
+        button = link(
+            address.to(demo=1, **address.NO_FILTERS), "Open the demo", style="button.primary"
+        )
         put(heading("Look around first", about, level=3), button)
     with right:
         upload.show(context.dataset)

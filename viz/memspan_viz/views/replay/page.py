@@ -6,7 +6,7 @@ import streamlit as st
 
 from memspan_collector.rules.findings import Replay
 from memspan_viz import address
-from memspan_viz.components import parts
+from memspan_viz.components import parts, setup_help
 from memspan_viz.components.markup import heading, put
 from memspan_viz.context import Context
 from memspan_viz.views.replay import branches, memories, prompt_context, prompts, stepper, verdict
@@ -34,8 +34,11 @@ def show(context: Context) -> None:
         put(heading("No turns are recorded", "Only memory operations are. ", more, level=1))
         return
     turn = queries.turn(wanted) if wanted else context.default_turn()
+    if turn is None:
+        put(setup_help.no_turn_title(context, "replay"))
+        return
     context.remember(turn)
-    if not wanted:
+    if not wanted:  # name the turn, so that the URL can be copied and new data cannot change it
         address.go(turn=turn.id)
     replay = queries.replay(turn.id, context.policy)
     with st.container(key="replay", horizontal=True, wrap=False, gap="medium"):

@@ -1,7 +1,5 @@
 """Moving through a session: its list of turns, previous, next, a slider and play."""
 
-import time
-
 import streamlit as st
 
 from memspan_collector import formatting
@@ -14,12 +12,20 @@ from memspan_viz.components.markup import Html, link, put, tag
 from memspan_viz.context import Context
 
 _NEARBY_TURNS = 11
-_SECONDS_A_TURN = 2.0
 
 
 def turn_list(turn: TurnSummary, context: Context) -> None:
     queries, session = context.queries, session_key(turn)
-    filters.one_session(queries, session, lambda name: address.go(turn=queries.turn_at(name, 1).id))
+
+    def open_session(name: str) -> None:
+        if first := queries.turns.in_session(name, 0, 1):
+            # A filter on sessions moves along, or the next tab would show the session just left.
+            is_filtered = context.selection.session is not None
+            address.go(turn=first[0].id, session=name if is_filtered else None)
+        else:
+            address.go(page="replay", session=name)  # which says that there is no such session
+
+    filters.one_session(queries, session, open_session)
     steps = queries.steps_around(turn, context.policy, _NEARBY_TURNS)
 
     def more(count: int, number: int, word: str) -> Html | None:
@@ -28,7 +34,7 @@ def turn_list(turn: TurnSummary, context: Context) -> None:
         href = address.to(turn=queries.turn_at(session, number).id)
         return link(href, formatting.count(count, f"{word} turn"), style="more")
 
-    timeline = address.to(page="timeline", session=session, first=steps.start)
+    timeline = address.to(page="timeline", at=turn.id)
     put(
         tag(
             "nav.steps",
@@ -56,25 +62,14 @@ def _step(step: SessionTurn, current: TurnSummary) -> Html:
 def show(turn: TurnSummary, context: Context) -> None:
     queries, session = context.queries, session_key(turn)
     number, length = queries.turns.number(turn), queries.turns.length(session)
-    # The play state names the turn that playback reached, so opening another turn stops it.
-    is_playing = st.session_state.pop("playing", None) == turn.id and number < length
 
-    def go(to: int, play: bool = False) -> None:
-        target = queries.turn_at(session, to).id
-        st.session_state["playing"] = target if play else None
-        address.go(turn=target)
+    def go(to: int) -> None:
+        address.go(turn=queries.turn_at(session, to).id)
 
     with st.container(key="stepper", horizontal=True, vertical_alignment="center", wrap=False):
         st.button("Previous", disabled=number == 1, on_click=go, args=(number - 1,))
         st.button("Next", disabled=number == length, on_click=go, args=(number + 1,))
-        st.button(
-            "Pause" if is_playing else "Play",
-            key="play",
-            icon=":material/pause:" if is_playing else ":material/play_arrow:",
-            disabled=length == 1,
-            on_click=go,
-            args=(number if number < length else 1, not is_playing),
-        )
+        put(_play_button(session, number, length, context), width="content")
         put(tag("b.position", f"Turn {number:,} of {length:,}"), width="content")
         if length > 1:
             key = controls.mirror("step", number)
@@ -82,23 +77,21 @@ def show(turn: TurnSummary, context: Context) -> None:
                 "Turn",
                 1,
                 length,
+                number,
                 key=key,
                 label_visibility="collapsed",
                 on_change=lambda: go(st.session_state[key]),
             )
-        if is_playing:
-            st.session_state["playing"] = turn.id
-            shown, since = st.session_state.get("played", (None, 0.0))
-            if shown != turn.id:  # a redraw for new data must not restart the timer
-                st.session_state["played"] = turn.id, (since := time.monotonic())
 
-            @st.fragment(run_every=_SECONDS_A_TURN / 4)
-            def advance() -> None:
-                if time.monotonic() - since >= _SECONDS_A_TURN:
-                    go(number + 1, play=True)
-                    st.rerun()
 
-            with st.container(key="clock"):
-                advance()
-        else:
-            st.session_state.pop("played", None)
+def _play_button(session: str, number: int, length: int, context: Context) -> Html:
+    """Return a button that `browser.js` drives. On the last turn it starts from the first."""
+    following = address.to(turn=context.queries.turn_at(session, number % length + 1).id)
+    return tag(
+        "button.play",
+        tag("span", "Play"),
+        tag("span", "Pause"),
+        data_next=following if number < length else None,
+        data_restart=None if number < length else following,
+        disabled="" if length == 1 else None,
+    )

@@ -60,7 +60,8 @@ def findings(replay: Replay, context: Context) -> None:
         blind = any(fact.loaded is None for fact in replay.facts)
         caveat = " Not every load is on record, so some rules could not run." if blind else ""
         cards = [note(tag("b", "No rule found a problem in this turn."), caveat)]
-    rest = link(address.to(page="findings", session=replay.turn.session), "See all findings")
+    in_session = {**address.NO_FILTERS, "session": replay.turn.session}
+    rest = link(address.to(page="findings", **in_session), "See all findings")
     notes = messages.turn_notes(replay)
     put(
         tag(

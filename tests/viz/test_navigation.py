@@ -1,0 +1,110 @@
+"""Addresses, filters and live data, in one viewer whose recording grows from test to test."""
+
+import json
+import re
+import urllib.error
+import urllib.request
+
+import pytest
+from playwright.sync_api import expect
+
+import memspan
+from scenario import asked, note, told
+from viz.test_browser import enter, open_tab, settled
+
+_COUNT_URL_CHANGES = """for (const method of ["pushState", "replaceState"]) {
+  const real = history[method].bind(history);
+  history[method] = (...given) => ((window.changes ??= []).push(given[2]), real(...given));
+}"""
+
+
+def said(question, **names):
+    with memspan.turn(question, **names) as turn:
+        turn.answer(f"About {question}")
+    return turn
+
+
+def test_only_the_user_changes_the_address(page, viewer):
+    url, folder = viewer
+    memspan.init(folder.path)
+    lone = said("a turn with no session", user="ann")
+    said("a newer turn", user="bob", session="bobs")
+    page.goto(f"{url}/?turn={lone.id}")
+    settled(page)
+    page.evaluate(f"() => {{ {_COUNT_URL_CHANGES} }}")
+    for number in (2, 3):
+        said("one more with no session", user="ann")
+        expect(page.locator(".ms-position")).to_have_text(f"Turn 1 of {number}")
+    settled(page)
+    assert page.evaluate("window.changes") is None
+    expect(page.get_by_role("combobox", name="Session")).to_have_value("(no session named)")
+
+    # A click on a tab wins over Play, and over a search whose new URL is still on its way.
+    page.get_by_role("button", name="Play").click()
+    expect(page.locator(".ms-position")).to_have_text("Turn 2 of 3")
+    page.get_by_role("link", name="Overview").click()
+    settled(page)
+    page.get_by_role("textbox", name="Search").fill("newer")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Health").click()
+    settled(page)
+    expect(page).to_have_url(re.compile("page=health"))
+
+    open_tab(page, "Overview", "turns")
+    for words in ("apples", "pears"):
+        said(words, user="bob", session="bobs")
+        enter(page, "Search", words)
+        expect(page.locator(".ms-card-title")).to_have_text([words])
+        expect(page).to_have_url(f"{url}/?page=overview&q={words}")
+    page.go_back()
+    expect(page.locator(".ms-card-title")).to_have_text(["apples"])
+    expect(page.get_by_role("textbox", name="Search")).to_have_value("apples")
+
+    # A URL that changes behind the page's back is what the page then shows.
+    page.evaluate("history.replaceState({}, '', '?q=pears')")
+    expect(page.locator(".ms-card-title")).to_have_text(["pears"])
+
+
+def test_new_findings_are_offered_and_filters_are_kept(page, viewer):
+    url, folder = viewer
+    memspan.init(folder.path)
+    asked(note("old-0", "Drinks coffee", status="deprecated"))
+    page.goto(f"{url}/?page=findings&user=u1")
+    settled(page)
+    page.get_by_text("Evidence", exact=True).click()
+    place = page.locator(".ms-finding").bounding_box()
+    for number, words in enumerate(("Owns a bike", "Works nights", "Keeps two parrots"), 1):
+        asked(note(f"old-{number}", words, status="deprecated"))
+    asked(note("theirs", "Plays golf", status="deprecated", owner="u2"), user="u2")
+    offer = page.get_by_role("button", name="3 new findings")
+    expect(offer).to_be_in_viewport()
+    expect(page.locator(".ms-finding details[open]")).to_have_count(1)
+    assert page.locator(".ms-finding").bounding_box() == place
+    offer.click()
+    expect(page.locator("h1")).to_have_text("4 problems in 4 turns")
+    expect(offer).to_be_hidden()
+
+    open_tab(page, "Memory", "4 memories")
+    enter(page, "Search", "bike")
+    page.get_by_role("link", name="Owns a bike").click()
+    page.get_by_role("link", name="All memories").click()
+    expect(page).to_have_url(f"{url}/?page=memories&q=bike&user=u1")
+    open_tab(page, "Timeline", "Timeline")
+    expect(page.get_by_role("combobox", name="Session")).to_have_value("s-u1")
+    page.get_by_role("link", name="Clear filters").click()
+    open_tab(page, "Memory", "5 memories")
+
+    for number in range(25):
+        told(note(f"fact-{number}", f"Keeps a diary about topic{number}", owner="u3"), user="u3")
+    page.goto(f"{url}/?user=u3")
+    page.get_by_role("link", name="See all 25 turns").click()
+    page.get_by_role("link", name="Last").click()
+    expect(page.locator(".ms-card-title").last).to_have_text("Keeps a diary about topic0")
+    page.goto(f"{url}/?page=timeline&session=gone")
+    expect(page.locator("h1")).to_have_text("That session is not in this recording")
+
+
+def test_a_poll_that_describes_no_page_is_refused(viewer):
+    for shown in ("", "x", json.dumps({"policy": "none"}, separators=(",", ":"))):
+        with pytest.raises(urllib.error.HTTPError, match="400"):
+            urllib.request.urlopen(f"{viewer[0]}/new-data?shown={shown}")
