@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 import orjson
@@ -29,6 +29,11 @@ class Malformed(ValueError):
     """The input breaks its format. The message says how."""
 
 
+class Event(NamedTuple):
+    name: str
+    attributes: Attributes
+
+
 @dataclass(slots=True)
 class DecodedSpan:
     trace_id: str
@@ -42,6 +47,8 @@ class DecodedSpan:
     failure: str | None = None
     """The status message, which may be empty, if the status is an error."""
     dropped_attributes: int = 0
+    events: list[Event] = field(default_factory=list)
+    dropped_events: int = 0
 
 
 class _AnyValue(msgspec.Struct, rename="camel", gc=False):
@@ -68,6 +75,11 @@ class _KeyValueList(msgspec.Struct):
     values: list[_KeyValue] | None = None
 
 
+class _JsonEvent(msgspec.Struct):
+    name: str = ""
+    attributes: list[_KeyValue] | None = None
+
+
 class _JsonSpan(msgspec.Struct, rename="camel"):
     """Ids and times are checked by the functions that the protobuf decoder uses too."""
 
@@ -80,6 +92,8 @@ class _JsonSpan(msgspec.Struct, rename="camel"):
     attributes: list[_KeyValue] | None = None
     status: Any = None
     dropped_attributes_count: _Int64 | None = None
+    events: Any = None
+    dropped_events_count: Any = None
 
 
 class _Resource(msgspec.Struct):
@@ -116,10 +130,10 @@ def validate(value: object, schema: type[_T], name: str, *, strict: bool = True)
         return msgspec.convert(value, schema, strict=strict)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
-        field = path.strip(".`")
+        place = path.strip(".`")
         # Shortened, because msgspec quotes an unknown enum value in full.
         raise Malformed(
-            f"{name} is invalid{field and ' at '}{field:.200}: {problem:.200}"
+            f"{name} is invalid{place and ' at '}{place:.200}: {problem:.200}"
         ) from None
     except RecursionError:
         raise Malformed(f"{name} is nested too deeply") from None
@@ -181,7 +195,7 @@ def _span(span: _JsonSpan, resource: Attributes) -> DecodedSpan:
     status, failure = span.status, None
     if isinstance(status, dict) and status.get("code") in (STATUS_ERROR, "STATUS_CODE_ERROR"):
         failure = message if isinstance(message := status.get("message"), str) else ""
-    return DecodedSpan(
+    decoded = DecodedSpan(
         checked_id(span.trace_id, "traceId", 32),
         checked_id(span.span_id, "spanId", 16),
         checked_parent(span.parent_span_id),
@@ -193,6 +207,19 @@ def _span(span: _JsonSpan, resource: Attributes) -> DecodedSpan:
         failure,
         span.dropped_attributes_count or 0,
     )
+    if span.events or span.dropped_events_count:
+        _add_events(decoded, span)
+    return decoded
+
+
+def _add_events(decoded: DecodedSpan, span: _JsonSpan) -> None:
+    """Unreadable events count as dropped, so that they cost no span."""
+    try:
+        events = validate(span.events or [], list[_JsonEvent], "events", strict=False)
+        decoded.events = [Event(event.name, _attributes(event.attributes, 0)) for event in events]
+        decoded.dropped_events = validate(span.dropped_events_count or 0, int, "", strict=False)
+    except Malformed:
+        decoded.dropped_events = 1
 
 
 def _attributes(pairs: list[_KeyValue] | None, depth: int) -> Attributes:

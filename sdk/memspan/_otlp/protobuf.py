@@ -10,7 +10,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from memspan._otlp import json_decoder
-from memspan._otlp.json_decoder import DecodedSpan, Malformed
+from memspan._otlp.json_decoder import DecodedSpan, Event, Malformed
 from memspan._otlp.span import SCOPE, STATUS_ERROR, Attributes
 
 MEDIA_TYPE = "application/x-protobuf"
@@ -89,6 +89,8 @@ def _span(span: trace_pb2.Span, resource: Attributes) -> DecodedSpan:
         resource,
         status.message if status.code == STATUS_ERROR else None,
         span.dropped_attributes_count,
+        [Event(event.name, _attributes(event.attributes, 0)) for event in span.events[:]],
+        span.dropped_events_count,
     )
 
 

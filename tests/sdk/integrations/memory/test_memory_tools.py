@@ -11,7 +11,8 @@ import model_server
 from memspan._instrument import model_calls
 from memspan._text.messages import ToolCall, ToolResult
 from memspan.conventions import Kind
-from memspan.integrations.memory.tools import files, names, tool_use
+from memspan.integrations.memory.tools import names
+from memspan.integrations.memory.tools.observer import caches
 
 TEA, BOAT = "Drinks green tea after lunch", "Lives on a houseboat in Bruges"
 
@@ -21,8 +22,8 @@ def new_process():
     """Call it to lose what only this process knew."""
 
     def clear():
-        tool_use.recent_facts.clear()
-        files._files.clear()
+        caches.facts.clear()
+        caches.files.clear()
 
     clear()
     return clear

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from memspan import conventions as names
-from memspan._lru import LruCache
 from memspan.conventions import Kind, Role
 from memspan.integrations.memory.tools import results
 from memspan.integrations.memory.tools.facts import ToolFact
@@ -19,10 +18,6 @@ _COMMANDS = ("view", "create", "str_replace", "insert", "delete", "rename")
 _NUMBERED_LINE = re.compile(r" *(\d+)(?:\t|[:→|] ?|$)(.*)", re.DOTALL)
 _LISTING = re.compile(r"Here(?:'re| are) the files|Directory\b|Contents of directory", re.I)
 _REFUSAL = re.compile(r"No replacement was performed|Invalid `|(?:The path|File) \S+ (?:does|alr)")
-_MAX_CACHED_CHARACTERS = 2_000_000
-
-# An edit names only the part that changes, so the whole text is kept from the last view or write.
-_files: LruCache[tuple[str, str]] = LruCache(_MAX_CACHED_CHARACTERS)
 
 
 def recognises(name: str, arguments: Mapping[str, Any]) -> bool:
@@ -65,11 +60,11 @@ def _view(use: ToolUse, path: str, id_: str) -> None:
         if shown is None:
             return
         lines = use.arguments.get("view_range")
-        if lines and lines != [1, -1] and _cached(id_) != shown:
+        if lines and lines != [1, -1] and _cached(use, id_) != shown:
             # A range of lines gets its own id, so that it is not taken for a new version.
             id_ = f"{id_}#{ToolFact(shown).fingerprint()}"
         else:
-            _cache(id_, shown)
+            _cache(use, id_, shown)
         span.describe(Role.HIT, use.to_record(id_, shown), rank=1)
 
 
@@ -97,11 +92,11 @@ def _write(use: ToolUse, kind: Kind, id_: str, text: str) -> None:
     with use.start_span(kind) as span:
         span.describe(Role.WRITTEN, use.to_record(id_, text.rstrip()))
     if not use.error:
-        _cache(id_, text.rstrip())
+        _cache(use, id_, text.rstrip())
 
 
 def _edit(use: ToolUse, id_: str) -> None:
-    arguments, before = use.arguments, _cached(id_)
+    arguments, before = use.arguments, _cached(use, id_)
     new = str(arguments.get("new_str", arguments.get("insert_text", "")))
     old, line = str(arguments.get("old_str", "")), arguments.get("insert_line")
     if use.error:
@@ -113,7 +108,7 @@ def _edit(use: ToolUse, id_: str) -> None:
         lines.insert(line, new.rstrip("\n"))
         _write(use, Kind.UPDATE, id_, "\n".join(lines))
     else:
-        _files.pop(id_)
+        use.caches.files.pop(id_)
         with use.start_span(Kind.UPDATE) as span:
             span.describe(Role.WRITTEN, use.to_record(id_, None))
             if new.strip():  # the rest of the file is unknown, so the new part gets its own id
@@ -122,33 +117,33 @@ def _edit(use: ToolUse, id_: str) -> None:
 
 
 def _delete(use: ToolUse, id_: str) -> None:
-    inside = _files_under(id_)
-    is_folder = bool(inside) or (_cached(id_) is None and not posixpath.splitext(id_)[1])
+    inside = _files_under(use, id_)
+    is_folder = bool(inside) or (_cached(use, id_) is None and not posixpath.splitext(id_)[1])
     use.record_forget(inside or None if is_folder else [id_])
     for deleted in [] if use.error else [id_, *inside]:
-        _files.pop(deleted)
+        use.caches.files.pop(deleted)
 
 
 def _rename(use: ToolUse, source: str, target: str) -> None:
-    for old in _files_under(source) or [source]:
-        new, text = target + old[len(source) :], _cached(old)
+    for old in _files_under(use, source) or [source]:
+        new, text = target + old[len(source) :], _cached(use, old)
         with use.start_span(Kind.SUPERSEDE) as span:
             span.mention(Role.SUBJECT, old)
             span.describe(Role.WRITTEN, use.to_record(new, text))
             span.set_text(names.REASON, "renamed")
         if text is not None and not use.error:
-            _files.pop(old)
-            _cache(new, text)
+            use.caches.files.pop(old)
+            _cache(use, new, text)
 
 
-def _files_under(folder: str) -> list[str]:
-    return [id_ for id_, _ in _files.values() if id_.startswith(f"{folder}/")]
+def _files_under(use: ToolUse, folder: str) -> list[str]:
+    return [id_ for id_, _ in use.caches.files.values() if id_.startswith(f"{folder}/")]
 
 
-def _cached(id_: str) -> str | None:
-    entry = _files.get(id_)
+def _cached(use: ToolUse, id_: str) -> str | None:
+    entry = use.caches.files.get(id_)
     return None if entry is None else entry[1]
 
 
-def _cache(id_: str, text: str) -> None:
-    _files.put(id_, (id_, text), weight=len(id_) + len(text))
+def _cache(use: ToolUse, id_: str, text: str) -> None:
+    use.caches.files.put(id_, (id_, text), weight=len(id_) + len(text))

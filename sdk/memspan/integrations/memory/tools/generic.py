@@ -19,7 +19,7 @@ from memspan.integrations.memory.tools.facts import (
     ids_in,
 )
 from memspan.integrations.memory.tools.names import words
-from memspan.integrations.memory.tools.tool_use import ToolUse, recent_facts
+from memspan.integrations.memory.tools.tool_use import ToolUse
 
 _QUERY_FIELDS = ("query", "q", "search_query", "question", "topic", "keyword", "keywords")
 _OLD_TEXT_FIELDS = ("old_content", "old_memory", "old_text", "old_str", "old_fact", "find_text")
@@ -119,7 +119,7 @@ def _hits(use: ToolUse, reference: str | None) -> list[ToolFact]:
             if isinstance(result.get(name), str):
                 result = results.decode(result[name])
                 break
-    saved = _saved_texts_in(str(result))
+    saved = _saved_texts_in(use, str(result))
     only = result[0] if isinstance(result, list) and len(result) == 1 else result
     if not saved and results.says_nothing_found(only):
         return []
@@ -140,9 +140,9 @@ def _undecorated(fact: ToolFact, saved: list[str]) -> list[ToolFact]:
     return facts_in_line(fact.text, saved) if is_bare_text else [fact]
 
 
-def _saved_texts_in(shown: str) -> list[str]:
+def _saved_texts_in(use: ToolUse, shown: str) -> list[str]:
     """Return the known texts in a result. All users count, so that a leak is recognised."""
-    known = {f.text for f in recent_facts.values() if f.key is None and f.entity is None}
+    known = {f.text for f in use.caches.facts.values() if f.key is None and f.entity is None}
     return sorted((text for text in known if text in shown), key=len, reverse=True)
 
 
@@ -160,7 +160,7 @@ def _forget(use: ToolUse) -> None:
     everything = not references and not text
     if everything and not use.error:
         for fact in known:
-            recent_facts.pop(use.fact_id(fact))
+            use.caches.facts.pop(use.fact_id(fact))
     use.record_forget([use.fact_id(fact) for fact in gone] or None, everything=everything)
 
 

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from memspan._core import active
+from memspan._core.span_builder import SpanBuilder
 from memspan.integrations.memory.tools import files, generic, graph, names
-from memspan.integrations.memory.tools.tool_use import ToolUse, arguments_of
+from memspan.integrations.memory.tools.tool_use import (
+    ToolCaches,
+    ToolContext,
+    ToolUse,
+    arguments_of,
+)
 
 if TYPE_CHECKING:
     from memspan._core.turn_state import TurnState
     from memspan._text.messages import ToolCall, ToolResult
     from memspan.conventions import Kind
+
+caches = ToolCaches()
 
 
 def observe(
@@ -22,15 +31,25 @@ def observe(
     recorded: Collection[Kind],
     patterns: Mapping[str, list[str]],
 ) -> None:
-    action, recorder = names.configured_action(call.name, patterns), active.recorder
-    if action == "exclude" or recorder is None:
-        return
-    arguments = arguments_of(call)
+    if (recorder := active.recorder) is not None and (record := reader_of(call, patterns)):
+        context = ToolContext(turn.user, caches, recorded, partial(SpanBuilder, recorder, turn))
+        record(ToolUse(context, call, result))
+
+
+def reader_of(
+    call: ToolCall, patterns: Mapping[str, list[str]]
+) -> Callable[[ToolUse], None] | None:
+    """Return the function that records this call, or None if its tool is not a memory tool."""
+    action = names.configured_action(call.name, patterns)
+    if action == "exclude":
+        return None
     if action is not None:
-        generic.record(ToolUse(recorder, turn, call, result, recorded), action, is_guess=False)
-    elif files.recognises(call.name, arguments):
-        files.record(ToolUse(recorder, turn, call, result, recorded))
-    elif tool := graph.tool_named(call.name):
-        graph.record(ToolUse(recorder, turn, call, result, recorded), tool)
-    elif action := names.guessed_action(call.name, arguments):
-        generic.record(ToolUse(recorder, turn, call, result, recorded), action, is_guess=True)
+        return partial(generic.record, action=action, is_guess=False)
+    arguments = arguments_of(call)
+    if files.recognises(call.name, arguments):
+        return files.record
+    if tool := graph.tool_named(call.name):
+        return partial(graph.record, tool=tool)
+    if action := names.guessed_action(call.name, arguments):
+        return partial(generic.record, action=action, is_guess=True)
+    return None

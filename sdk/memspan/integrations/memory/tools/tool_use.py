@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import quote
 
 from memspan import conventions as names
 from memspan._core.record import Record
-from memspan._core.span_builder import MAX_RECORDS, SpanBuilder
+from memspan._core.record_list import MAX_RECORDS
 from memspan._lru import LruCache
 from memspan._text.serialize import printed
 from memspan.conventions import Kind, Role
@@ -17,36 +18,63 @@ from memspan.integrations.memory.tools.facts import OWNER_FIELDS, ToolFact, firs
 from memspan.integrations.memory.tools.names import snake_case
 
 if TYPE_CHECKING:
-    from memspan._core.recorder import Recorder
-    from memspan._core.turn_state import TurnState
     from memspan._text.messages import ToolCall, ToolResult
 
 _WRITES = {Kind.STORE, Kind.UPDATE, Kind.SUPERSEDE, Kind.SUMMARIZE, Kind.TRANSITION, Kind.FORGET}
 _MAX_CACHED_TEXT = 4096
+_MAX_CACHED_FACTS = 2000
+_MAX_CACHED_CHARACTERS = 2_000_000
 
-recent_facts: LruCache[ToolFact] = LruCache(2000)
-"""Facts by memory id. A later call may name a fact by the tool's id, or by a few of its words."""
+
+class ToolCaches:
+    """What earlier calls showed, which a later call may refer to."""
+
+    def __init__(self) -> None:
+        self.facts: LruCache[ToolFact] = LruCache(_MAX_CACHED_FACTS)
+        """By memory id. A call may name a fact by the tool's id, or by a few of its words."""
+        self.files: LruCache[tuple[str, str]] = LruCache(_MAX_CACHED_CHARACTERS)
+        """Each file's id and text, because an edit names only the part that changes."""
+
+
+class ToolSpan(Protocol):
+    """The part of `SpanBuilder` that tools use. The collector has its own for other senders."""
+
+    def __enter__(self) -> ToolSpan: ...
+    def __exit__(self, kind: Any, error: Any, traceback: Any, /) -> bool | None: ...
+    def discard(self) -> None: ...
+    def set(self, name: str, value: object) -> None: ...
+    def set_text(self, name: str, value: object) -> None: ...
+    def gap(self, message: str, *, log: bool = True) -> None: ...
+    def mention(self, role: Role, id_: str) -> None: ...
+    def describe(
+        self, role: Role, record: Record, *, version: str | None = None, rank: int | None = None
+    ) -> None: ...
+
+
+@dataclass
+class ToolContext:
+    """Where a tool was called."""
+
+    user: object
+    caches: ToolCaches
+    recorded: Collection[Kind]
+    """The kinds of memory operation that something else recorded while the tool ran."""
+    new_span: Callable[[Kind, str | None], ToolSpan]
+    """Takes the operation's kind and its error."""
 
 
 class ToolUse:
     """One finished tool call. Its memories belong to the turn's user unless it names an owner."""
 
-    def __init__(
-        self,
-        recorder: Recorder,
-        turn: TurnState,
-        call: ToolCall,
-        result: ToolResult,
-        recorded: Collection[Kind],
-    ) -> None:
-        self._recorder, self._turn, self._recorded = recorder, turn, recorded
+    def __init__(self, context: ToolContext, call: ToolCall, result: ToolResult) -> None:
+        self._context, self.caches = context, context.caches
         self.name = call.name
         self.arguments = arguments_of(call)
         self.result, self.error = results.read(result)
         # Not decoded, because a file that holds JSON must keep its exact text.
         self.result_text = str(self.result if isinstance(self.result, str) else result.content)
         self._named_owner = first_of(self.arguments, OWNER_FIELDS)
-        self.owner = self._named_owner or (None if turn.user is None else printed(turn.user))
+        self.owner = self._named_owner or (None if context.user is None else printed(context.user))
 
     def memory_id(self, name: str, owner: str | None = None) -> str:
         """Ids include the owner, so that two users' equal texts or paths are two memories."""
@@ -58,15 +86,15 @@ class ToolUse:
 
     def known_facts(self) -> list[ToolFact]:
         """Return the owner's recent facts, newest first."""
-        return [fact for fact in reversed(recent_facts.values()) if fact.owner == self.owner]
+        return [fact for fact in reversed(self.caches.facts.values()) if fact.owner == self.owner]
 
-    def start_span(self, kind: Kind) -> SpanBuilder:
-        span = SpanBuilder(self._recorder, self._turn, kind, self.error)
+    def start_span(self, kind: Kind) -> ToolSpan:
+        span = self._context.new_span(kind, self.error)
         span.set(names.PROVIDER, names.TOOL_PROVIDER)
         span.set(names.METHOD, self.name)
         span.set(names.INFERRED, f"a call of the tool {self.name}")
         span.set(names.OWNER, self._named_owner)
-        if any(k in self._recorded for k in (_WRITES if kind in _WRITES else [kind])):
+        if any(k in self._context.recorded for k in (_WRITES if kind in _WRITES else [kind])):
             span.discard()  # an adapter or the program has recorded what the tool really did
         return span
 
@@ -101,13 +129,13 @@ class ToolUse:
                 if everything:
                     span.set(names.OWNER, self.owner)
 
-    def _remove(self, span: SpanBuilder, ids: Iterable[str]) -> None:
+    def _remove(self, span: ToolSpan, ids: Iterable[str]) -> None:
         for id_ in dict.fromkeys(ids):
             span.mention(Role.SUBJECT, id_)
             if not self.error:
-                recent_facts.pop(id_)
+                self.caches.facts.pop(id_)
 
-    def _describe(self, span: SpanBuilder, role: Role, facts: Sequence[ToolFact]) -> None:
+    def _describe(self, span: ToolSpan, role: Role, facts: Sequence[ToolFact]) -> None:
         described: set[str] = set()
         for fact in facts[: MAX_RECORDS + 1]:
             fingerprint = fact.fingerprint()
@@ -119,10 +147,10 @@ class ToolUse:
                 role, self.to_record(id_, fact.content, fact), version=fingerprint, rank=rank
             )
             if not self.error and len(fact.text) <= _MAX_CACHED_TEXT:
-                known = recent_facts.get(id_) or fact
+                known = self.caches.facts.get(id_) or fact
                 aliases = tuple(dict.fromkeys([*fact.aliases, *known.aliases]))[:8]
                 owner = fact.owner or self.owner
-                recent_facts.put(id_, known._replace(aliases=aliases, owner=owner))
+                self.caches.facts.put(id_, known._replace(aliases=aliases, owner=owner))
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:
