@@ -1,14 +1,13 @@
 """Calls an OpenAI-compatible chat endpoint that the user names."""
 
 import json
-import time
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from memspan._instrument import http_calls
 from memspan.conventions import MASK
 from memspan_collector import formatting
 from memspan_collector.errors import MemspanError
@@ -35,6 +34,8 @@ class Endpoint:
     temperature: float | None = None
     retries: int = 0
     """How often to wait and ask again after HTTP 429."""
+    cancel: threading.Event = field(default_factory=threading.Event, repr=False, compare=False)
+    """Once another thread sets this, a call raises `concurrent.futures.CancelledError`."""
 
     def __post_init__(self) -> None:
         try:
@@ -65,7 +66,7 @@ class Endpoint:
             wait = 2**attempt if response.retry_after is None else response.retry_after
             if response.status != HTTPStatus.TOO_MANY_REQUESTS or wait > _MAX_WAIT:
                 break
-            time.sleep(wait)
+            self.cancel.wait(wait)
             response = self._post(messages)
         if not response.ok:
             raise NoAnswer(self._describe_error(response))
@@ -82,7 +83,9 @@ class Endpoint:
         return (self.api_key or "").strip()
 
     def _post(self, messages: Sequence[Message]) -> "HttpResponse":
-        from memspan import _http  # slow to import, and most commands call no model
+        # These are slow to import, and most commands call no model.
+        from memspan import _http
+        from memspan_collector import model_http
 
         body: dict[str, Any] = {
             "model": self.model,
@@ -95,8 +98,8 @@ class Endpoint:
             headers["Authorization"] = f"Bearer {self._key}"
         url = self.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         try:
-            with http_calls.unrecorded():
-                return _http.post_once(url, json.dumps(body).encode(), headers, self.timeout)
+            encoded = json.dumps(body).encode()
+            return model_http.post(url, encoded, headers, self.timeout, self.cancel)
         except TimeoutError:
             raise NoAnswer(f"timed out after {self.timeout:g} seconds") from None
         except (OSError, _http.InvalidRequest) as error:

@@ -76,14 +76,6 @@ def _seconds_until(retry_after: str) -> int | None:
     return None
 
 
-def post_once(url: str, body: bytes, headers: dict[str, str], timeout: float) -> HttpResponse:
-    """Like `post`, on a new connection that trusts the operating system's certificates."""
-    with requests.Session() as session:
-        session.auth = lambda request: request  # or `.netrc` would replace `Authorization`
-        verify = system_certificates() or True
-        return post(session, url, body, headers=headers, timeout=timeout, verify=verify)
-
-
 def system_certificates() -> str | None:
     """Return the path of the operating system's CA certificates, which `requests` ignores."""
     paths = ssl.get_default_verify_paths()

@@ -41,6 +41,8 @@ class Page:
 
     def click(self, label):
         next(button for button in self.app.button if button.label == label).click().run()
+        while any(button.label == "Cancel" for button in self.app.button):
+            self.app.run()
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +70,9 @@ def test_a_branch_is_built_up_saved_opened_and_deleted(recording):
         {"action": "drop", "memory": "tea"},
         {"action": "add", "memory": "sf"},
     ]
-    Page(turn=turn.id).follow("old city").click("Delete branch")
+    page = Page(turn=turn.id).follow("old city")
+    page.click("Delete branch")
+    page.click("Delete it")
     assert recording.json("branch", turn.id)["branches"] == []
 
 

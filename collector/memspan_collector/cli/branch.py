@@ -1,4 +1,5 @@
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -75,22 +76,26 @@ def branch(
     if not (edits or name is not None or save_test or model_options.is_given):
         _print_choices(original, saved_branches, json=json)
         return
-    tried = Branch(
-        original, edits or (saved_branches.open(turn, name).edits if name is not None else ())
-    )
-    if edits and name is not None:
-        saved_branches.save(SavedBranch(turn, name, tried.edits))
-        terminal.complain(f"Saved the branch {name}.")
+    expect = model_options.expect
+    if not edits and name is not None:
+        saved = saved_branches.open(turn, name)
+        tried, expect = Branch(original, saved.edits), saved.expect if expect is None else expect
+    else:
+        tried = Branch(original, edits)
+        if name is not None:
+            _save(
+                SavedBranch(turn, name, tried.edits, (expect or "").strip() or None), saved_branches
+            )
     if save_test:
-        case = case_file.case_from(
-            tried, name or case_file.name_of(save_test), model_options.expect
-        )
+        case = case_file.case_from(tried, name or case_file.name_of(save_test), expect)
         json_files.write(save_test, case_file.encode(case))
         terminal.complain(f"Wrote {save_test}. It holds users' text: read it before you share it.")
+        for warning in case_file.warnings(tried):
+            terminal.complain(warning)
     experiment = None
     if model_options.is_given:
         experiment = Experiment(
-            original, [tried] if tried.edits else [], model_options.repeats, model_options.expect
+            original, [tried] if tried.edits else [], model_options.repeats, expect
         )
         model_options.run(experiment)
     if json:
@@ -99,6 +104,17 @@ def branch(
         _print_branch(tried, name, experiment)
     if experiment and experiment.failure:
         raise MemspanError(experiment.failure)
+
+
+def _save(branch: SavedBranch, saved_branches: BranchStore) -> None:
+    """Ask a person before replacing a branch. A script is not asked, and may save repeatedly."""
+    replaces = saved_branches.would_replace(branch)
+    if replaces and sys.stdin.isatty():
+        question = f"This turn has another branch named {branch.name}. Replace it?"
+        if not typer.confirm(question, err=True):
+            raise MemspanError("Nothing was saved. Choose another --name.")
+    saved_branches.save(branch)
+    terminal.complain(f"Saved the branch {branch.name}{', in place of another' * replaces}.")
 
 
 def _repair(original: OriginalTurn, number: int) -> list[Edit]:

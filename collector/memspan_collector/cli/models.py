@@ -16,6 +16,9 @@ from memspan_collector.whatif.experiment import (
     KEY_VARIABLE,
     MAX_CALLS,
     RETRIES,
+    TIMED_OUT,
+    TIMEOUT,
+    UNAUTHORIZED,
     Experiment,
     Model,
     PromptRun,
@@ -24,6 +27,10 @@ from memspan_collector.whatif.experiment import (
 from memspan_collector.whatif.user_function import UserFunction
 
 _ANSWER_SHOWN, _ANSWERS_SHOWN = 600, 5
+_HINTS = {
+    TIMED_OUT: "Try again, or allow longer with --timeout.",
+    UNAUTHORIZED: f"Its key goes in ${KEY_VARIABLE}.",
+}
 
 
 def _option(help: str, *names: str, **more: Any) -> Any:
@@ -47,9 +54,9 @@ class ModelOptions:
     temperature: Annotated[
         float | None, _option("Default: 0, or with repeats the endpoint's own.", min=0, max=2)
     ] = None
-    timeout: Annotated[
-        float, _option("Seconds to wait for the endpoint.", min=0.01, max=86_400)
-    ] = 60
+    timeout: Annotated[float, _option("Seconds that one call may take.", min=0.01, max=86_400)] = (
+        TIMEOUT
+    )
     max_calls: Annotated[int, _option("Refuse to start if it would take more calls.", min=1)] = (
         MAX_CALLS
     )
@@ -77,7 +84,7 @@ class ModelOptions:
         model = self._model()
         terminal.complain(f"Making {calls} to {model}.")
         with terminal.progress_bar("Asking", experiment.calls) as show_progress:
-            experiment.run(model, lambda: show_progress(experiment.calls_made))
+            experiment.run(model, _HINTS, lambda: show_progress(experiment.calls_made))
 
     def _model(self) -> Model:
         if self.call:

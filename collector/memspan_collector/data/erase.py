@@ -201,6 +201,7 @@ def _is_branch_affected(path: Path, scope: EraseScope, turns: set[str | None]) -
         return True  # an unreadable file may hold anyone's text
     ids = {id_ for edit in branch.edits for id_ in (edit.memory, edit.value)}
     texts = [edit.value or "" for edit in branch.edits if edit.action is Action.EDIT]
+    texts.append(branch.expect or "")
     typed = Operation("", "", Kind.ANSWER, 0, 0, output="\n".join([branch.name, *texts]))
     is_quoted = scope.scrub(typed) != typed
     return branch.turn in turns or not ids.isdisjoint(scope.memories) or is_quoted

@@ -20,7 +20,7 @@ def choices_as_json(turn: str, repairs: list[Repair], saved: list[SavedBranch]) 
             {"finding": finding_as_json(r.finding), "edits": _edits_as_json(r.edits)}
             for r in repairs
         ],
-        "branches": [{"name": b.name, "edits": _edits_as_json(b.edits)} for b in saved],
+        "branches": [branch.as_json() for branch in saved],
     }
 
 

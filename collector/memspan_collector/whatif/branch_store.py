@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from memspan._otlp import datadir
 from memspan_collector.errors import MemspanError, NotFound, cannot
@@ -21,6 +22,13 @@ class SavedBranch:
     turn: NonEmptyText
     name: NonEmptyText
     edits: Sequence[Edit]
+    expect: NonEmptyText | None = None
+    """A text that a right answer holds."""
+
+    def as_json(self) -> dict[str, Any]:
+        """Return all fields but the turn."""
+        fields = {"name": self.name, "edits": [edit.as_json() for edit in self.edits]}
+        return {**fields, "expect": self.expect} if self.expect else fields
 
 
 class BranchStore:
@@ -41,11 +49,18 @@ class BranchStore:
             (self._folder / ".gitignore").write_bytes(b"*\n")
         except OSError as error:
             raise cannot(f"write to {self._folder}", error) from error
-        edits = [edit.as_json() for edit in branch.edits]
-        fields = {"turn": branch.turn, "name": branch.name, "edits": edits}
+        fields = {"turn": branch.turn, **branch.as_json()}
         json_files.write(
             self._path(branch.turn, branch.name), json_files.encode(_FORMAT, _VERSION, fields)
         )
+
+    def would_replace(self, branch: SavedBranch) -> bool:
+        """Return whether saving the branch would destroy a different one."""
+        path = self._path(branch.turn, branch.name)
+        try:
+            return path.is_file() and read(path) != branch
+        except MemspanError:
+            return True
 
     def open(self, turn: str, name: str) -> SavedBranch:
         return read(self._existing(turn, name))

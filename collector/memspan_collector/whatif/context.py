@@ -129,7 +129,7 @@ class BranchContext:
         if given is None:
             raise MemspanError(
                 f"{self._name(row)} had no successor on record. Name the memory to load in its "
-                "place, as OLD=NEW."
+                "place (on the command line, as OLD=NEW)."
             )
         new, place = self._row(given), row.replaces or row.id
         self._take_out(row)
@@ -138,7 +138,7 @@ class BranchContext:
             if latest is None or latest.fingerprint == row.after.fingerprint:
                 raise MemspanError(
                     f"{self._name(row)} was the latest version already. Name the memory to load "
-                    "in its place, as OLD=NEW."
+                    "in its place (on the command line, as OLD=NEW)."
                 )
             row.after = replace(row.after, content=latest.content, fingerprint=latest.fingerprint)
         elif not new.after.loaded:

@@ -1,7 +1,8 @@
 """Sends the unchanged prompt and some branches' prompts to a model, and compares the answers."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -16,18 +17,18 @@ from memspan_collector.whatif.original_turn import OriginalTurn
 KEY_VARIABLE = "MEMSPAN_MODEL_API_KEY"
 MAX_CALLS = 100
 RETRIES = 2
+TIMEOUT = 60
+TIMED_OUT, UNAUTHORIZED = "timed out", "answered HTTP 401"
 
 _CHAT_ROLES = ("system", "developer", "user", "assistant")
 # A fall in the most common answer's share of more than _CHANGED means that the answer changed.
 # A fall of at most _UNCHANGED means that it did not, and anything between is unknown.
 _CHANGED, _UNCHANGED = 0.5, 0.25
 _HINTS = {
-    "could not be reached": " Check the URL, and that its server is running.",
-    "timed out": " Try again, or allow longer with --timeout.",
-    "did not answer with": " Check that the URL is an OpenAI-compatible one.",
-    "answered HTTP 401": f" Its key goes in ${KEY_VARIABLE}.",
-    "answered HTTP 404": " Check the model's name, and that the URL ends as /v1 does.",
-    "answered HTTP 429": " That is its rate limit or quota: wait, or make fewer calls.",
+    "could not be reached": "Check the URL, and that its server is running.",
+    "did not answer with": "Check that the URL is an OpenAI-compatible one.",
+    "answered HTTP 404": "Check the model's name, and that the URL ends as /v1 does.",
+    "answered HTTP 429": "That is its rate limit or quota: wait, or make fewer calls.",
 }
 
 
@@ -82,8 +83,13 @@ class Experiment:
     def calls_made(self) -> int:
         return sum(len(run.answers) for run in (self.control, *self.runs))
 
-    def run(self, model: Model, on_answer: Callable[[], object] = lambda: None) -> None:
-        """Make the remaining calls. A failure stops the run; calling again resumes it."""
+    def run(
+        self, model: Model, hints: Mapping[str, str], on_answer: Callable[[], object] = lambda: None
+    ) -> None:
+        """Make the remaining calls. A failure stops the run; calling again resumes it.
+
+        `hints` has the caller's own advice for `TIMED_OUT` and `UNAUTHORIZED`.
+        """
         self.failure = None
         try:
             for run in (self.control, *self.runs):
@@ -91,8 +97,11 @@ class Experiment:
                     run.answers.append(model.answer(run.prompt).rpartition("</think>")[2].strip())
                     on_answer()
         except NoAnswer as error:
-            hint = next((h for start, h in _HINTS.items() if str(error).startswith(start)), "")
+            known = {**_HINTS, **hints}.items()
+            hint = next((f" {h}" for start, h in known if str(error).startswith(start)), "")
             self._stop(f"{model} {error}.{hint}")
+        except CancelledError:
+            self._stop("Cancelled.")
         except KeyboardInterrupt:
             self._stop("Interrupted.")
 

@@ -14,6 +14,8 @@ _WRONGLY_LOADED = (
     *(*_OUTDATED, "stale-summary", "laundered-trust", "scope-leak", "forgotten-returned"),
     *("disputed-loaded", "foreign-loaded", "aged-out", "weak-match"),
 )
+EITHER_SIDE = ("conflict-loaded",)
+"""These rules object to loading memories together, and do not say which of them is right."""
 _MISSING = ("not-in-prompt", "truncated", "scope-mismatch")
 
 
@@ -69,7 +71,7 @@ def _choices(finding: Finding, replay: Replay) -> list[list[Edit]]:
     ids = finding.memories
     if finding.rule in _OUTDATED and (newer := successor(ids[0], replay)):
         return [[Edit(Action.SWAP, ids[0], newer)]]
-    if finding.rule == "conflict-loaded":  # nothing says which side is right
+    if finding.rule in EITHER_SIDE:
         return [[Edit(Action.DROP, id_)] for id_ in ids]
     loaded = {fact.id for fact in replay.loaded}
     if finding.rule in _MISSING:

@@ -199,6 +199,7 @@ def test_erasing_and_pruning_delete_the_branches_that_they_concern(recording):
         (mine, "own turn", "--edit", "sf=Lives at 5 Quince Lane"),
         (theirs, "names it", "--add", "tea"),
         (theirs, "quotes it", "--edit", f"bike=Also: {TEA.content.upper()}!"),
+        (theirs, "expects it", "--drop", "bike", "--expect", TEA.content),
         (theirs, "unrelated u1", "--drop", "bike"),
     ]:
         recording.text("branch", turn_id, "--name", name, *options)
@@ -207,10 +208,10 @@ def test_erasing_and_pruning_delete_the_branches_that_they_concern(recording):
         paths = (recording.path / "branches").glob("*.json")
         return {json.loads(path.read_bytes())["name"] for path in paths}
 
-    assert "3 saved branches" in recording.text("erase", "--user", "u1", "--dry-run")
-    assert len(names()) == 4
+    assert "4 saved branches" in recording.text("erase", "--user", "u1", "--dry-run")
+    assert len(names()) == 5
     recording.text("erase", "--memory", "sf", "--yes")
-    assert names() == {"names it", "quotes it", "unrelated u1"}
+    assert names() == {"names it", "quotes it", "expects it", "unrelated u1"}
     recording.text("erase", "--user", "u1", "--yes")
     assert names() == {"unrelated u1"}
     recording.text("prune", "--before", datetime.now().isoformat(), "--yes")

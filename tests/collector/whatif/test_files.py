@@ -63,12 +63,32 @@ def test_a_file_holds_the_memories_as_of_the_turn_and_only_those_that_bear_on_it
     ]
 
 
-def test_a_good_turn_is_kept_as_it_was_and_a_finding_that_remains_is_ignored(recording):
-    turn = asked(note("tea", TEA.content, status="archived"))
-    assert saved(recording, turn)[1] == [
-        ("loaded", TEA.content),
-        ("no_findings", ["retired-loaded"]),
+def test_a_test_demands_no_fault_and_says_which_it_allows(recording, tmp_path):
+    bike, leaked = note("bike", "Rides a red bike"), note("rent", "Pays 900 in rent", owner="u2")
+    told(leaked, user="u2")
+    turn = asked(note("tea", TEA.content, status="archived"), bike, leaked, SF)
+    assert saved(recording, turn, "--drop", "sf")[1] == [
+        ("loaded", bike.content),
+        ("not_loaded", SF.content),
+        ("no_findings", ["scope-leak", "retired-loaded"]),
     ]
+
+    def warnings(name, *changes):
+        words = ("branch", turn.id, *changes, "--save-test", str(tmp_path / name))
+        return " ".join(recording.invoke(*words).stderr.split())
+
+    said = warnings("partly", "--drop", "rent")
+    assert "allows every retired-loaded finding" in said
+    assert f"loads “{TEA.content}”, which a correct agent may leave out" in said
+    assert "The test" not in warnings("wholly", "--drop", "rent", "--drop", "tea")
+
+
+def test_a_saved_branch_keeps_its_expected_answer(recording):
+    turn = asked(SF, TEA)
+    words = ("branch", turn.id, "--name", "b", "--drop", "sf")
+    assert "in place of" not in recording.invoke(*words).stderr
+    assert "in place of another" in recording.invoke(*words, "--expect", "No idea").stderr
+    assert saved(recording, turn, "--name", "b")[1][-1] == ("answer", "No idea")
 
 
 def test_words_that_a_staying_memory_has_are_not_forbidden(recording):

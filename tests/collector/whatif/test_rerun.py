@@ -1,5 +1,7 @@
+import functools
 import itertools
 import json
+import socket
 import threading
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import memspan
 from memspan._text.normalize import contains
 from memspan_collector import MemspanError, model_client
+from memspan_collector.cli import models
 from memspan_collector.cli.app import app
 from model_server import ToolCall, model_server
 from scenario import OAKLAND, SF, TEA, asked, note, recalled, told
@@ -30,7 +33,14 @@ def model():
 
 @pytest.fixture
 def waits(monkeypatch):
-    monkeypatch.setattr(model_client.time, "sleep", (seconds := []).append)
+    seconds = []
+
+    class NeverWaiting(threading.Event):
+        def wait(self, timeout):
+            seconds.append(timeout)
+
+    endpoint = functools.partial(model_client.Endpoint, cancel=NeverWaiting())
+    monkeypatch.setattr(models, "Endpoint", endpoint)
     return seconds
 
 
@@ -163,6 +173,27 @@ def test_a_time_out_keeps_what_there_is(recording, model, capsys):
     released.set()
     assert (rerun["unchanged"]["answers"], rerun["branch"]["changed"]) == (["Here."], None)
     assert "timed out after 1 seconds" in rerun["error"]
+
+
+@pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\n\r\n"])
+def test_a_reply_that_trickles_is_hung_up_on_at_the_time_limit(start):
+    hung_up = threading.Event()
+
+    def trickle():
+        with server.accept()[0] as client:
+            try:
+                client.sendall(start)
+                while not hung_up.wait(0.02):
+                    client.sendall(b" ")
+            except OSError:
+                hung_up.set()
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=trickle, daemon=True).start()
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/v1"
+        with pytest.raises(model_client.NoAnswer, match="timed out"):
+            model_client.Endpoint(url, "m", timeout=1).answer([("user", "Hello")])
+        assert hung_up.wait(60)
 
 
 @pytest.mark.parametrize(

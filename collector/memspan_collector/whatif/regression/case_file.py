@@ -17,15 +17,17 @@ from memspan_collector.errors import MemspanError
 from memspan_collector.history import claims
 from memspan_collector.history.memory import Memory
 from memspan_collector.history.settings import Policy
-from memspan_collector.history.status import FORGOTTEN, word
+from memspan_collector.history.status import FORGOTTEN, is_retired, word
 from memspan_collector.model import Position
 from memspan_collector.validation import NonEmptyText, check_choice, convert
-from memspan_collector.whatif import json_files
+from memspan_collector.whatif import json_files, repairs
 from memspan_collector.whatif.branch import Branch
+from memspan_collector.whatif.context import MemoryDiff
 from memspan_collector.whatif.regression import checks
 
 SUFFIX = ".memspan.json"
 _FORMAT, _VERSION = "memspan-test", 1
+_MESSAGE_SHOWN = 300
 _KEYS_OF_CHECK = {Check.NO_FINDINGS: ("policy", "ignore"), Check.ANSWER: ("text",)}
 
 
@@ -139,6 +141,33 @@ def case_from(branch: Branch, name: str, answer: str | None = None) -> CaseFile:
     return CaseFile(case, expectations)
 
 
+def warnings(branch: Branch) -> list[str]:
+    """Say which problems a test made from the branch would let an agent have."""
+    found = [
+        f"The test allows every {rule} finding, because the branch still has one: "
+        f"{formatting.shorten(message, _MESSAGE_SHOWN)} Repair that first, or the test will not "
+        "catch it."
+        for rule, message in {
+            f.rule: f.message for f in branch.findings if f.is_agent_fault
+        }.items()
+    ]
+    if doubted := [branch.original.named(row.id) for row in _wrongly_loaded(branch)]:
+        found.append(
+            f"The branch loads {formatting.listing(doubted)}, which a correct agent may leave out. "
+            "The test passes either way."
+        )
+    return found
+
+
+def _wrongly_loaded(branch: Branch) -> list[MemoryDiff]:
+    """Return the loaded memories that are retired, or that repairing a finding would take out."""
+    faults = [finding for finding in branch.findings if finding.is_agent_fault]
+    ids = set(repairs.objected_to(faults, branch.original.scene.history))
+    ids.update(id_ for f in faults if f.rule in repairs.EITHER_SIDE for id_ in f.memories)
+    loaded = (row for row in branch.rows if row.after.loaded)
+    return [row for row in loaded if row.id in ids or is_retired(row.after.status)]
+
+
 def _load_expectations(branch: Branch) -> Iterator[Expectation]:
     """Expect the kept memories too, or an agent that loads nothing would pass."""
     loaded = [row for row in branch.rows if row.after.loaded]
@@ -147,7 +176,8 @@ def _load_expectations(branch: Branch) -> Iterator[Expectation]:
         for row in branch.rows
         if row.leaves or (row.before.fingerprint != row.after.fingerprint and not row.reworded)
     ]
-    for row in loaded:
+    doubted = {row.id for row in _wrongly_loaded(branch)}
+    for row in (row for row in loaded if row.id not in doubted):
         if (text := claims.plain(row.after.content).strip()) and not row.after.partial:
             yield Expectation(Check.LOADED, text)
     for text in (claims.plain(content).strip() for content in unwanted):

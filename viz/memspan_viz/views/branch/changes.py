@@ -9,7 +9,7 @@ from memspan_collector.whatif import repairs
 from memspan_collector.whatif.branch import Branch
 from memspan_collector.whatif.edits import Action, Edit, in_words
 from memspan_viz.components import branch_url
-from memspan_viz.components.markup import Content, aside, put, tag
+from memspan_viz.components.markup import Content, aside, note, put, tag
 from memspan_viz.context import Context
 
 _ACTIONS = {
@@ -38,12 +38,13 @@ def show(branch: Branch, context: Context) -> None:
         put(made or _suggestions(branch))
         with st.container(horizontal=True, vertical_alignment="bottom"):
             edit = _form(branch, context)
-            st.button(
-                "Apply",
-                disabled=edit is None,
-                on_click=branch_url.go,
-                args=(turn, [*edits, edit]),
-            )
+            # Never disabled: typed text arrives only with the click that leaves its field.
+            is_applied = st.button("Apply")
+        if is_applied and edit is not None:
+            branch_url.go(turn, [*edits, edit])
+            st.rerun()
+        elif is_applied:
+            put(note("Fill in each field of the change first.", tone="warning"))
 
 
 def _suggestions(branch: Branch) -> Content:

@@ -1,27 +1,21 @@
 """Asks a model to re-run the branch or to find the deciding memories, and shows its answers."""
 
-import os
+import time
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import streamlit as st
 
 from memspan_collector.errors import MemspanError
 from memspan_collector.formatting import count
-from memspan_collector.model_client import Endpoint
 from memspan_collector.presentation import messages
+from memspan_collector.whatif.background_run import BackgroundRun, BackgroundRunner
 from memspan_collector.whatif.blame import Blame, Removal
 from memspan_collector.whatif.branch import Branch
 from memspan_collector.whatif.edits import Action, Edit
-from memspan_collector.whatif.experiment import (
-    KEY_VARIABLE,
-    MAX_CALLS,
-    RETRIES,
-    Experiment,
-    PromptRun,
-    usual_temperature,
-)
+from memspan_collector.whatif.experiment import MAX_CALLS, Experiment, PromptRun
+from memspan_viz import address
 from memspan_viz.components import branch_url, parts
 from memspan_viz.components.markup import (
     Content,
@@ -36,89 +30,61 @@ from memspan_viz.components.markup import (
     text,
 )
 from memspan_viz.context import Context
-from memspan_viz.settings import MODEL_URL_VARIABLE, MODEL_VARIABLE, SHARED_VARIABLE
+from memspan_viz.views.branch import model_form
 from memspan_viz.views.branch.comparison import side_by_side
+from memspan_viz.views.branch.model_form import ModelChoice
 
-_MAX_REPEATS = 20
+_ANSWER_SHOWN, _ANSWERS_SHOWN = 1_500, 4
+_POLL_SECONDS = 0.5
 
 Plan = TypeVar("Plan", Experiment, Blame)
-_ANSWER_SHOWN, _ANSWERS_SHOWN = 1_500, 4
-
-
-class _ModelChoice(NamedTuple):
-    url: str
-    model: str
-    repeats: int
 
 
 def show(branch: Branch, context: Context) -> None:
     about = "The unchanged prompt is sent first. These answers are simulated, and not recorded."
+    runner: BackgroundRunner = st.session_state.setdefault("runner", BackgroundRunner())
+    original, running = branch.original, runner.running
     if branch.obstacles:
+        if running:
+            running.cancel()
         put(heading("Ask a model", "This branch cannot be re-run, for the reason above."))
         return
     put(heading("Ask a model", about))
-    choice, original = _form(), branch.original
+    choice = model_form.show(original.turn.id)
     branches = [branch] if branch.edits else []
     # The cache key has the texts, since a turn may go on or be erased while its page is open.
-    asked = (original.turn.id, original.turn.output, branch.prompt_before, choice)
+    asked = (original.turn.id, original.turn.output, branch.prompt_before)
+    model = (choice.url, choice.model, choice.repeats)
     rerun = _cached(
         "rerun",
-        (asked, branch.edits, branch.prompt),
+        (asked, model, branch.edits, branch.prompt),
         lambda: Experiment(original, branches, choice.repeats),
     )
-    blame = _cached("blame", asked, lambda: Blame(original, choice.repeats))
-    rerun.expect = blame.experiment.expect = expected()
+    blame = _cached("blame", (asked, model), lambda: Blame(original, choice.repeats))
+    rerun.expect = blame.experiment.expect = model_form.expected(original.turn.id)
+    if running and running.experiment not in (rerun, blame.experiment):
+        running.cancel()  # its answers could no longer be shown
+        st.rerun()
     with st.container(horizontal=True):
-        clicked = [_button("Re-run", rerun, choice, is_main=True)]
+        clicked = [_button("Re-run", rerun, is_main=True, is_busy=running is not None)]
         if blame.removals:
+            label = "Find which memory decided"
             clicked.append(
-                _button("Find which memory decided", blame.experiment, choice, is_main=False)
+                _button(label, blame.experiment, is_main=False, is_busy=running is not None)
             )
     with st.container():
-        for experiment in filter(None, clicked):
-            _run(experiment, choice)
-    put(tag("div.stack", _rerun_answers(rerun), _blame_answers(blame)))
-
-
-def expected() -> str | None:
-    """Return the text that the user says a right answer holds, if any."""
-    return str(st.session_state.get("rerun-expect", "")).strip() or None
-
-
-def _form() -> _ModelChoice:
-    # Streamlit forgets a widget's value on a page that does not show it, so keep a copy.
-    last = st.session_state.get("rerun-choice") or _ModelChoice(
-        _configured_url(), _configured_model(), 1
+        if running:
+            _progress(running)
+        elif experiment := next(filter(None, clicked), None):
+            _start(runner, experiment, choice)
+    busy = running and running.experiment
+    put(
+        tag(
+            "div.stack",
+            None if busy is rerun else _rerun_answers(rerun),
+            None if busy is blame.experiment else _blame_answers(blame),
+        )
     )
-    is_fixed = bool(os.environ.get(SHARED_VARIABLE))
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        url = st.text_input(
-            "OpenAI-compatible endpoint",
-            last.url,
-            key="rerun-url",
-            placeholder="http://127.0.0.1:11434/v1",
-            disabled=is_fixed,
-        )
-        model = st.text_input("Model", last.model, key="rerun-model", disabled=is_fixed)
-        st.text_input("A right answer holds", key="rerun-expect", placeholder="optional")
-        repeats = st.number_input(
-            "Repeats", 1, _MAX_REPEATS, last.repeats, key="repeats", width=130
-        )
-    if is_fixed:
-        url, model = _configured_url(), _configured_model()
-    if is_fixed and not (url and model):
-        names = f"{MODEL_URL_VARIABLE} and {MODEL_VARIABLE}"
-        put(note(f"A shared viewer calls only the model that {names} name when it starts."))
-    choice = st.session_state["rerun-choice"] = _ModelChoice(url.strip(), model.strip(), repeats)
-    return choice
-
-
-def _configured_url() -> str:
-    return os.environ.get(MODEL_URL_VARIABLE, "").strip()
-
-
-def _configured_model() -> str:
-    return os.environ.get(MODEL_VARIABLE, "").strip()
 
 
 def _cached(name: str, key: object, make: Callable[[], Plan]) -> Plan:
@@ -130,34 +96,47 @@ def _cached(name: str, key: object, make: Callable[[], Plan]) -> Plan:
 
 
 def _button(
-    label: str, experiment: Experiment, choice: _ModelChoice, *, is_main: bool
+    label: str, experiment: Experiment, *, is_main: bool, is_busy: bool
 ) -> Experiment | None:
+    """An empty form does not disable the button: typed text arrives only with the next click."""
     left = experiment.calls - experiment.calls_made or experiment.calls
     is_too_many = left > MAX_CALLS
     clicked = st.button(
         f"{label} ({count(left, 'model call')})",
         key=f"rerun-{label}",
         type="primary" if is_main else "secondary",
-        disabled=is_too_many or not (choice.url and choice.model),
+        disabled=is_too_many or is_busy,
         help=f"Over {MAX_CALLS} calls need the command line." if is_too_many else None,
     )
-    return experiment if clicked else None
+    return experiment if clicked and not is_too_many else None
 
 
-def _run(experiment: Experiment, choice: _ModelChoice) -> None:
-    # Send the API key only to the configured endpoint, never to a URL typed into the page.
-    key = os.environ.get(KEY_VARIABLE) if choice.url == _configured_url() else None
-    temperature = usual_temperature(choice.repeats)
+def _start(runner: BackgroundRunner, experiment: Experiment, choice: ModelChoice) -> None:
     try:
-        endpoint = Endpoint(choice.url, choice.model, key, temperature=temperature, retries=RETRIES)
+        runner.start(experiment, choice.endpoint(), model_form.hints())
     except MemspanError as error:
-        put(note(str(error), tone="bad"))
+        put(note(str(error), tone="warning"))
         return
-    if experiment.calls_made == experiment.calls:
-        experiment.clear()
-    bar = st.progress(experiment.calls_made / experiment.calls)
-    experiment.run(endpoint, lambda: bar.progress(experiment.calls_made / experiment.calls))
-    st.rerun()  # so that the buttons count the calls that are left
+    if running := runner.running:  # a quick model needs no progress bar
+        running.done.wait(_POLL_SECONDS)
+    st.rerun()
+
+
+def _progress(running: BackgroundRun) -> None:
+    experiment, drawn = running.experiment, address.here()
+
+    @st.fragment(run_every=_POLL_SECONDS)
+    def watch() -> None:
+        # A poll that crossed with a click carries the old address, and would restore that page.
+        if running.done.is_set() and address.here() == drawn:
+            st.rerun()
+        answered = f"{experiment.calls_made:,} of {count(experiment.calls, 'call')} answered"
+        seconds = int(time.monotonic() - running.started)
+        put(note(f"Asking {running.endpoint}: {answered}, after {count(seconds, 'second')}."))
+        st.progress(experiment.calls_made / experiment.calls)
+
+    watch()
+    st.button("Cancel", on_click=running.cancel)
 
 
 def _rerun_answers(experiment: Experiment) -> Content:
