@@ -94,7 +94,7 @@ def test_each_demo_incident_is_two_clicks_from_the_overview(page, demo):
         expect(page.locator("h1")).to_have_text("5 of 29 turns look suspect")
         page.locator(".ms-turn-card", has_text=question).click()
         expect(page.locator(".ms-question")).to_contain_text(question)
-        finding = page.locator(".st-key-turn .ms-finding")
+        finding = page.locator(".st-key-turn .ms-finding:not(.ms-diagnosis)")
         expect(finding).to_contain_text(verdict)
         expect(finding).to_be_in_viewport(ratio=1)
         settled(page)
@@ -125,6 +125,7 @@ def test_a_complaint_leads_to_a_turn_whose_address_survives(page, demo):
     expect(page).to_have_url(re.compile("expect=Oakland"))
     page.reload()
     expect(page.locator(".ms-diagnosis")).to_contain_text("It was found, but left out")
+    expect(page.locator(".ms-diagnosis")).not_to_contain_text("inferred from the note")
 
     click_in_figure(page, page.locator(".st-key-lineage .annotation-text", has_text="Oakland"))
     expect(page).to_have_url(f"{demo}/?memory=home-oakland")

@@ -23,7 +23,7 @@ from recording import ROOT
 from scenario import SF, TEA, note, recalled, told, turn
 from viz import large_cases
 
-PAGES = ("overview", "replay", "memories", "timeline", "findings", "health")
+PAGES = ("overview", "replay", "memories", "timeline", "findings", "compare", "health")
 
 
 @pytest.fixture

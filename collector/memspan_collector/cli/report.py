@@ -34,7 +34,7 @@ def report(
     if str(output) == "-":
         sys.stdout.buffer.write(made.html.encode())
         return
-    made.save(output := output or Path(turn_report.file_name(id_, "html")))
+    made.save(output := output or Path(f"{turn_report.file_name(id_)}.html"))
     if json:
         terminal.print_json({"turn": id_, "file": str(output), "notes": made.remarks})
     else:

@@ -67,8 +67,8 @@ class FindingQueries:
             policy, totals[Count.TURNS], findings.one_per_failed_rule(shown), hidden, limits
         )
 
-    def totals(self, selection: Selection) -> ReportTotals:
-        rows, (chosen, values) = self._database.rows, _within(selection)
+    def totals(self, selection: Selection, without: Collection[str] = ()) -> ReportTotals:
+        rows, (chosen, values) = self._database.rows, _within_except(selection, without)
         problems = rows(
             "SELECT worst, in_turns, count(*) FROM (SELECT substr(min(rank), 1, 1) AS worst,"
             " max((SELECT session_key FROM scenes WHERE n = scene) IS NOT NULL) AS in_turns"
@@ -120,10 +120,7 @@ class FindingQueries:
         With `naming`, only problems that involve the memory with that id are listed.
         `without` names problems to leave out.
         """
-        chosen, values = _within(selection)
-        if without:
-            chosen += " AND problem NOT IN (SELECT value FROM json_each(?))"
-            values.append(orjson.dumps(list(without)).decode())
+        chosen, values = _within_except(selection, without)
         if naming is not None:
             chosen, values = f"{chosen} AND instr(memories, ?)", [*values, f" {hashed(naming)} "]
         chosen, values = f"{_SHOWN} AND {chosen}", [self._ruleset, *values]
@@ -223,3 +220,11 @@ def _within(selection: Selection, table: str = "findings") -> tuple[str, list[ob
         return "1", []
     chosen, values = where(selection)
     return f"EXISTS (SELECT 1 FROM scenes WHERE n = {table}.scene AND {chosen})", values
+
+
+def _within_except(selection: Selection, problems: Collection[str]) -> tuple[str, list[object]]:
+    chosen, values = _within(selection)
+    if not problems:
+        return chosen, values
+    listed = orjson.dumps(list(problems)).decode()
+    return f"{chosen} AND problem NOT IN (SELECT value FROM json_each(?))", [*values, listed]

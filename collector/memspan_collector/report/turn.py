@@ -64,9 +64,9 @@ class TurnReport:
         return self.fragment
 
 
-def file_name(turn: str, extension: str) -> str:
-    """Name a file after a turn, whose id may have any characters."""
-    return f"memspan-{re.sub(r'[^A-Za-z0-9]+', '-', short_id(turn))[:60]}.{extension}"
+def file_name(turn: str) -> str:
+    """Return a file name, with no extension, for a turn whose id may have any characters."""
+    return f"memspan-{re.sub(r'[^A-Za-z0-9]+', '-', short_id(turn))[:60]}"
 
 
 def build(

@@ -162,8 +162,8 @@ def look_at(ids: Sequence[str], queries: Queries) -> Content:
     return pair("Look at", chips, f"and {more:,} more" if more > 0 else None) if ids else None
 
 
-def problem(shown: Problem, queries: Queries) -> Html:
-    return finding(shown.worst, queries, _affected(shown, queries))
+def problem(shown: Problem, queries: Queries, *extra: Content) -> Html:
+    return finding(shown.worst, queries, _affected(shown, queries), *extra)
 
 
 def _affected(shown: Problem, queries: Queries) -> Content:

@@ -8,6 +8,7 @@ from memspan_collector.presentation import glossary
 from memspan_collector.rules.findings import Report, ReportTotals
 from memspan_viz import address
 from memspan_viz.components import controls, filters, parts, setup_help, spreadsheet
+from memspan_viz.components.marks import Marks
 from memspan_viz.components.markup import Content, Html, aside, fold, heading, note, put, tag
 from memspan_viz.context import Context
 
@@ -28,30 +29,37 @@ def show(context: Context) -> None:
         put(aside(_POLICIES[context.policy]))
         download = st.container(width="content")
     policy, selection, start = context.policy, filters.show(queries), address.number("start") or 0
-    report = context.findings.totals(selection)
-    problems = context.findings.problems(selection, start, _PROBLEMS_SHOWN, _TURNS_SHOWN)
+    marks, findings = Marks(context), context.findings
+    report = findings.totals(selection, without=marks.closed)
+    closed = marks.count_closed(selection, report)
+    problems = findings.problems(
+        selection, start, _PROBLEMS_SHOWN, _TURNS_SHOWN, without=marks.hidden
+    )
     missing = queries.unseen(selection)
     with title:
-        if missing and not problems.total:
+        if missing and not (problems.total or closed):
             put(setup_help.unseen_title(missing, report.turns, "findings"))
         else:
-            put(_verdict(report), missing and setup_help.unseen_warning(missing))
+            put(
+                _verdict(report, "open " * bool(closed)),
+                missing and setup_help.unseen_warning(missing),
+            )
     if problems.total:
         with download:
             spreadsheet.button("findings", lambda: _csv(context.findings.report(policy, selection)))
-    cards = [parts.problem(problem, queries) for problem in problems.items]
+    marks.show_problems(problems.items, closed)
     pager = parts.pager(problems, _PROBLEMS_SHOWN, "Problems")
-    put(tag("div.stack", cards, pager, _limits(report), _suppressed(report)))
+    put(tag("div.stack", pager, _limits(report), _suppressed(report)))
 
 
-def _verdict(report: ReportTotals) -> Html:
+def _verdict(report: ReportTotals, adjective: str) -> Html:
     turns, problems = count(report.turns, "turn"), sum(report.problems.values())
     if not problems:
         advice = "To trace a fact that went missing, open the turn and say what you expected."
-        return heading(f"No problems found in {turns}", advice, level=1)
+        return heading(f"No {adjective}problems found in {turns}", advice, level=1)
     sizes = listing([count(n, str(level)) for level, n in report.problems.items()])
     advice = f"{sizes}, the worst first. A problem that shows in many turns is listed once."
-    return heading(f"{count(problems, 'problem')} in {turns}", advice, level=1)
+    return heading(f"{count(problems, adjective + 'problem')} in {turns}", advice, level=1)
 
 
 def _limits(report: ReportTotals) -> Content:

@@ -9,10 +9,19 @@ from memspan_viz import address
 from memspan_viz.components import parts, setup_help
 from memspan_viz.components.markup import heading, put
 from memspan_viz.context import Context
-from memspan_viz.views.replay import branches, memories, prompt_context, prompts, stepper, verdict
+from memspan_viz.views.replay import (
+    actions,
+    branches,
+    memories,
+    prompt_context,
+    prompts,
+    stepper,
+    verdict,
+)
 
 _SECTIONS: tuple[Callable[[Replay, Context], None], ...] = (
     verdict.dialogue,
+    actions.show,
     verdict.findings,
     verdict.expectation,
     memories.facts,

@@ -5,9 +5,11 @@ import streamlit as st
 from memspan_collector.diagnosis.stages import Stage
 from memspan_collector.formatting import local_time, shorten
 from memspan_collector.presentation import glossary, messages
+from memspan_collector.queries import complaints
 from memspan_collector.rules.findings import Replay
 from memspan_viz import address
 from memspan_viz.components import controls, palette, parts
+from memspan_viz.components.marks import Marks
 from memspan_viz.components.markup import (
     Content,
     aside,
@@ -52,8 +54,11 @@ def _said(words: str | None, style: str) -> Content:
 
 
 def findings(replay: Replay, context: Context) -> None:
+    marks = Marks(context)
     cards = [
-        parts.finding(found, context.queries, branches.repair_row(found, replay))
+        parts.finding(
+            found, context.queries, branches.repair_row(found, replay), marks.row(found.problem)
+        )
         for found in replay.findings[:_FINDINGS_SHOWN]
     ]
     if not cards:
@@ -82,14 +87,18 @@ def expectation(replay: Replay, context: Context) -> None:
             "What did you expect?",
             "A fact that the agent should have used, in a few words",
         )
-    if not expected:
+    source = None
+    if expected:
+        diagnosis = context.queries.why_text_or_id(replay.turn.id, expected)
+    elif complaint := complaints.explain(replay, context.queries):
+        diagnosis, source = complaint.diagnosis, pair("Expected", messages.expected(complaint))
+    else:
         return
-    diagnosis = context.queries.why_text_or_id(replay.turn.id, expected)
     title, next_step = glossary.stage_text(diagnosis)
     is_unrecorded = diagnosis.stage is Stage.UNKNOWN and not diagnosis.guess
     ending = [": ", parts.health_link("Health")] if is_unrecorded else "."
     named = list(dict.fromkeys([*diagnosis.memories, *diagnosis.competitors]))
-    rows = pair("Next", next_step, ending), parts.look_at(named, context.queries)
+    rows = source, pair("Next", next_step, ending), parts.look_at(named, context.queries)
     put(
         parts.card(tag("b", title), diagnosis.message, rows, colour=palette.BLUE, style="diagnosis")
     )
