@@ -116,6 +116,10 @@ def _facts(replay: Replay) -> Table:
         remarks = [
             *filter(None, [messages.searches_finding(fact, searches)]),
             *messages.remarks(fact),
+            *(
+                f"{messages.LEAD} {formatting.quote(lead.version.content)} ({lead.id})"
+                for lead in messages.leads(fact)
+            ),
         ]
         table.add_row(
             "" if hit is None or hit.rank is None else str(hit.rank),

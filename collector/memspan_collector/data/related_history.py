@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 from memspan.conventions import Kind
-from memspan_collector.history.corrections import owner_key, slot_keys
+from memspan_collector.history.corrections import explicit_key, owner_key
 from memspan_collector.history.history import History
 from memspan_collector.history.memory import Change
 from memspan_collector.history.scene import Scene
@@ -17,8 +17,8 @@ def neighbours(history: History, ids: Iterable[str]) -> Iterator[str]:
         yield from (edge.source for edge in history.edges_into(memory.id, list(Relation)))
         yield from history.targets(memory.id, list(Relation))
         if (state := memory.state).key is not None:
-            keys = slot_keys(owner_key(memory), state)
-            others = history.fetch(id_ for key in keys for _, id_ in history.source.with_key(key))
+            entries = history.source.with_key(explicit_key(owner_key(memory), state.key))
+            others = history.fetch(id_ for _, id_ in entries)
             yield from (
                 m.id for m in others if (m.state.owner, m.state.key) == (state.owner, state.key)
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from memspan_collector.history.corrections import conflicting_slot
+from memspan_collector.history.changed_values import changed_value
 from memspan_collector.history.history import DERIVATIONS, Edge, History
 from memspan_collector.history.memory import Change, Event
 from memspan_collector.history.status import is_retired, word
@@ -28,7 +28,7 @@ def is_compaction(event: Event, history: History) -> bool:
     summaries = [edge for edge in derivations if _condenses(edge, op, history)]
     if event.change is Change.SUPERSEDED and event.others:
         texts = (history.memory(id_).at(op.position).content for id_ in event.others)
-        corrected = any(conflicting_slot(event.before.content, text) for text in texts)
+        corrected = any(changed_value(event.before.content, text) for text in texts)
         return not corrected and any(edge.target in event.others for edge in summaries)
     compacting, erasing = bool(_COMPACTING.search(reason)), bool(_ERASING.search(reason))
     if not summaries or compacting != erasing:

@@ -1,26 +1,28 @@
 """Finds the newer memory that makes an older one stale, where no `supersede` links the two.
 
 Candidates are found through lookup keys: strings that memories share if they have the same text,
-the same `Record.key`, or a value for the same slot.
+the same `Record.key`, or a word of their subject.
 """
 
 from __future__ import annotations
 
+import functools
 import heapq
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
+from typing import NamedTuple
 
-from memspan_collector.history import claims, correction_slots
+from memspan._text.normalize import normalize
+from memspan_collector.history import claims
+from memspan_collector.history.changed_values import changed_value, correcting_words, subject_words
 from memspan_collector.history.dependencies import subject
-from memspan_collector.history.facts import Fact
 from memspan_collector.history.history import History, by_position
 from memspan_collector.history.memory import Memory, State, Version
-from memspan_collector.history.scene import Scene
 from memspan_collector.history.status import is_retired
 from memspan_collector.model import Operation, Position, Relation, TextPair
 
@@ -30,8 +32,8 @@ _time = itemgetter(0)
 _SIGNS = re.compile(r"[^\w\s.,'’]")
 # A key's value may change in every turn, so `by_key` stops after this many values.
 _VALUES_FOLLOWED = 8
-_SUSPECTS_PER_FACT = 3
-_SUSPECT_OVERLAP = 0.3
+# These bound the work for an owner with thousands of similar memories.
+_NEWEST_PER_WORD, _COMPARED_BY_WORDING = 30, 12
 _AGREEING = (Relation.SUPPORTS, Relation.DUPLICATES)
 _LINKED = (*_AGREEING, Relation.CONTRADICTS)
 
@@ -43,57 +45,110 @@ class Correction:
     basis: str
 
 
+class KeyLookup:
+    """Finds memories by lookup key, in the history's source and among its own operations."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._entries: dict[str, list[_Entry]] = {}
+
+    def all(self, lookup_key: str) -> list[_Entry]:
+        """Return (write time, memory id) for each memory with this lookup key, oldest first."""
+        if lookup_key not in self._entries:
+            stored, own = self._history.source.with_key(lookup_key), self._history.own_memories
+            kept = [entry for entry in stored if entry[1] not in own]
+            self._entries[lookup_key] = sorted([*kept, *self._own_entries.get(lookup_key, ())])
+        return self._entries[lookup_key]
+
+    def between(self, lookup_key: str, after: int, until: int, limit: int) -> list[_Entry]:
+        """Return the newest entries that were written in a period, oldest first."""
+        entries = self.all(lookup_key)
+        start, end = (bisect_right(entries, time, key=_time) for time in (after, until))
+        return entries[max(start, end - limit) : end]
+
+    @cached_property
+    def _own_entries(self) -> Mapping[str, list[_Entry]]:
+        found = defaultdict(list)
+        for memory in self._history.fetch(self._history.own_memories):
+            for lookup_key, written_at in lookup_keys(memory):
+                found[lookup_key].append((written_at, memory.id))
+        return found
+
+
+class _Candidates(NamedTuple):
+    """The entries of each lookup key that one version of a memory shares with a later memory."""
+
+    stated: list[list[_Entry]]
+    """By `Record.key`, or by a judge's verdict."""
+    by_word: list[list[_Entry]]
+    ranked: dict[tuple[int, ...], list[_Entry]]
+    """The best of `by_word`, cached by how many entries of each list had been written."""
+
+
 class Corrections:
     def __init__(self, history: History, verdicts: Mapping[TextPair, bool]) -> None:
         self._history = history
         self._verdicts = verdicts
         self._judged: dict[str, list[str]] = defaultdict(list)
-        for pair in verdicts:
-            self._judged[pair.old].append(fingerprint_key(pair.new))
-        self._shared: dict[tuple[Version | None, str | None], list[list[_Entry]]] = {}
-        self._entries: dict[str, list[_Entry]] = {}
+        for pair, corrects in verdicts.items():
+            if corrects:
+                self._judged[pair.old].append(fingerprint_key(pair.new))
+        self._keys = KeyLookup(history)
+        self._candidates: dict[tuple[Version, str | None, int], _Candidates] = {}
 
     def of(self, memory: Memory, op: Operation) -> Correction | None:
         """Return the latest live correction of the memory, as of `op`."""
-        old = memory.at(op.position)
-        if old.version is None:
-            return None
-        since = old.written_at or old.version.operation.ended
-        runs = [_between(entries, since, op.ended) for entries in self._candidates(memory, old)]
-        for written_at, id_ in heapq.merge(*runs, reverse=True) if runs else ():
+        return next(self.all_of(memory, op), None)
+
+    def all_of(self, memory: Memory, op: Operation) -> Iterator[Correction]:
+        """Yield the live corrections of the memory as of `op`, latest first."""
+        old, seen = memory.at(op.position), {memory.id}
+        for written_at, id_ in self._later(memory, old, op.ended):
             other = self._history.memory(id_)
             new = other.at(op.position)
-            is_candidate = (
-                new.written_at == written_at
-                and other is not memory
-                and owner_key(other) == owner_key(memory)
-            )
-            if (
-                is_candidate
-                and _is_newer(new, old, op)
-                and (found := self._compare(memory, other, op))
+            if id_ in seen or new.written_at != written_at:
+                continue
+            seen.add(id_)
+            if owner_key(other) == owner_key(memory) and (
+                found := self._compare(memory, other, op)
             ):
-                return found
-        return None
+                yield found
 
-    def _candidates(self, memory: Memory, state: State) -> list[list[_Entry]]:
-        """Return the entries of each lookup key that the memory shares with another memory."""
-        if (key := (state.version, state.key)) not in self._shared:
-            assert state.version is not None
-            judged = self._judged.get(state.version.fingerprint, ())
-            # Parsing slots is slow, so first ask the index whether any key is shared.
-            may_share = self._history.operations or self._history.source.shares_a_key(memory.id)
-            slots = slot_keys(owner_key(memory), state) if may_share else ()
-            entries = map(self._with_key, (*slots, *judged))
-            self._shared[key] = [own for own in entries if any(id_ != memory.id for _, id_ in own)]
-        return self._shared[key]
+    def _later(self, memory: Memory, old: State, until: int) -> Iterable[_Entry]:
+        """Return the entries that may correct the memory, newest first."""
+        if old.version is None:
+            return ()
+        if (cached := (old.version, old.key, written(old))) not in self._candidates:
+            owner = owner_key(memory)
+            stated = self._judged.get(old.version.fingerprint, [])
+            stated = [*stated, explicit_key(owner, old.key)] if old.key else stated
+            words = [word_key(owner, word) for word in subject_words(old.content)]
+            self._candidates[cached] = _Candidates(
+                self._after(stated, old), self._after(words, old), {}
+            )
+        stated_entries, by_word, ranked = self._candidates[cached]
+        ends = tuple(bisect_right(entries, until, key=_time) for entries in by_word)
+        if ends not in ranked:
+            ranked[ends] = _sharing_most(by_word, ends)
+        if not stated_entries:
+            return ranked[ends]
+        runs = (_newest_first(entries, until) for entries in stated_entries)
+        return heapq.merge(ranked[ends], *runs, reverse=True)
+
+    def _after(self, keys: list[str], old: State) -> list[list[_Entry]]:
+        lists = map(self._keys.all, keys)
+        return [
+            later
+            for each in lists
+            if (later := each[bisect_right(each, written(old), key=_time) :])
+        ]
 
     def by_key(self, memory: Memory) -> Iterator[tuple[Memory, Position, Position | None]]:
         """Yield each memory that held the newer value for this memory's key, with its period."""
         if not (keys := {state.key for state in memory.states if state.key}):
             return
         entries = (
-            entry for key in keys for entry in self._with_key(explicit_key(owner_key(memory), key))
+            entry for key in keys for entry in self._keys.all(explicit_key(owner_key(memory), key))
         )
         others = self._history.fetch({id_ for _, id_ in entries})
         moments = {op.span: op for other in others for op in other.operations}
@@ -118,72 +173,47 @@ class Corrections:
         """Yield the same owner's other memories that hold the version's text at any time."""
         self._history.dependencies.latest(lookup_key := text_key(owner_key(memory), version))
         return (
-            self._history.memory(id_) for _, id_ in self._with_key(lookup_key) if id_ != memory.id
+            self._history.memory(id_) for _, id_ in self._keys.all(lookup_key) if id_ != memory.id
         )
 
     def holders(self, fingerprint: str) -> list[str]:
         """Return the ids of the memories, of any owner, that have ever held a text."""
-        return list({id_: None for _, id_ in self._with_key(fingerprint_key(fingerprint))})
-
-    def suspects(self, fact: Fact, scene: Scene) -> Iterator[tuple[Version, Version]]:
-        """Pair the loaded version with the newer ones most likely to correct it, for the judge."""
-        old, op = fact.then, fact.moment
-        if old.version is None or old.content is None or is_retired(fact.status):
-            return
-        claim, in_scene = claims.claim(old.content), {other.id for other in scene.facts}
-        ranked = []
-        for other in self._history.fetch(self._history.source.of_owner(owner_key(fact.memory))):
-            new = other.at(op.position)
-            if new.version and new.content is not None and _is_newer(new, old, op):
-                overlap = claims.share(claim, claims.claim(new.content))
-                if other.id in in_scene or overlap >= _SUSPECT_OVERLAP:
-                    ranked.append((overlap, other.id, new.version))
-        for *_, version in sorted(ranked, key=lambda r: r[:2], reverse=True)[:_SUSPECTS_PER_FACT]:
-            yield old.version, version
+        return list({id_: None for _, id_ in self._keys.all(fingerprint_key(fingerprint))})
 
     def _compare(self, memory: Memory, other: Memory, op: Operation) -> Correction | None:
         old, new = memory.at(op.position), other.at(op.position)
-        assert old.version is not None
-        assert new.version is not None
+        if old.version is None or new.version is None or not is_newer(new, old, op):
+            return None
         if old.key is not None and old.key == new.key:
             agree = _same_value(old.content, new.content) or self._linked(memory, other, _AGREEING)
             return None if agree else Correction(other, False, f"both have the key {old.key}")
         if old.key and new.key:
             return None
         verdict = self._verdicts.get(TextPair(old.version.fingerprint, new.version.fingerprint))
-        slot = conflicting_slot(old.content, new.content) if verdict is None else None
-        if not (verdict or slot) or self._linked(memory, other, _LINKED):
+        how = changed_value(old.content, new.content) if verdict is None else None
+        if not (verdict or how) or self._linked(memory, other, _LINKED):
             return None  # a link that the app recorded overrides any inference
         if verdict:
             return Correction(other, True, "a judge model read it as a correction")
-        basis = "one denies the other" if slot == "truth" else f"they give a different {slot}"
-        return Correction(other, True, f"the wording heuristic: {basis}")
+        return Correction(other, True, f"the wording heuristic: {how}")
 
     def _linked(self, one: Memory, other: Memory, relations: tuple[Relation, ...]) -> bool:
         self._history.track_latest(one.id, other.first_named[0][0])
         return any(other.id in self._history.partners(one.id, relation) for relation in relations)
 
-    def _with_key(self, lookup_key: str) -> list[_Entry]:
-        """Return (write time, memory id) for each memory with this lookup key, oldest first."""
-        if lookup_key not in self._entries:
-            stored, own = self._history.source.with_key(lookup_key), self._history.own_memories
-            kept = [entry for entry in stored if entry[1] not in own]
-            self._entries[lookup_key] = sorted([*kept, *self._own_entries.get(lookup_key, ())])
-        return self._entries[lookup_key]
 
-    @cached_property
-    def _own_entries(self) -> Mapping[str, list[_Entry]]:
-        found = defaultdict(list)
-        for memory in self._history.fetch(self._history.own_memories):
-            for lookup_key, written_at in lookup_keys(memory):
-                found[lookup_key].append((written_at, memory.id))
-        return found
+def _newest_first(entries: list[_Entry], until: int) -> Iterator[_Entry]:
+    return (entries[i] for i in reversed(range(bisect_right(entries, until, key=_time))))
 
 
-def _between(entries: list[_Entry], after: int, until: int) -> Iterator[_Entry]:
-    """Yield the entries written in a period, newest first."""
-    start, end = (bisect_right(entries, time, key=_time) for time in (after, until))
-    return (entries[index] for index in range(end - 1, start - 1, -1))
+def _sharing_most(by_word: list[list[_Entry]], ends: tuple[int, ...]) -> list[_Entry]:
+    """Return the entries that share the most and the rarest words, newest first."""
+    votes: dict[_Entry, float] = defaultdict(float)
+    for entries, end in zip(by_word, ends, strict=True):
+        for entry in entries[max(end - _NEWEST_PER_WORD, 0) : end]:
+            votes[entry] += end**-0.5
+    best = heapq.nlargest(_COMPARED_BY_WORDING, votes, key=lambda entry: (votes[entry], entry))
+    return sorted(best, reverse=True)
 
 
 def _same_value(one: object, other: object) -> bool:
@@ -199,23 +229,18 @@ def _same_value(one: object, other: object) -> bool:
     )
 
 
-def conflicting_slot(old: object, new: object) -> str | None:
-    if isinstance(old, dict) and isinstance(new, dict) and old.get("entity") != new.get("entity"):
-        return None  # "Lives in Paris" and "Lives in Rome", said of two people
-    for before in correction_slots.slot_values(old):
-        after = [value for value in correction_slots.slot_values(new) if value.slot == before.slot]
-        if after and all(before.is_corrected_by(value) for value in after):
-            return before.slot[0]
-    return None
+def written(state: State) -> int:
+    """Return when a memory's text was written, or else when it was first seen."""
+    return state.written_at or (state.version.operation.ended if state.version else 0)
 
 
-def _is_newer(new: State, old: State, op: Operation) -> bool:
+def is_newer(new: State, old: State, op: Operation) -> bool:
+    """Return whether `new` is live as of `op`, was written after `old`, and is no copy of it."""
     if new.version is None or old.version is None or new.written_at is None or new.pending:
         return False
     if is_retired(new.status_at(op.ended)) or same_text(new.version) == same_text(old.version):
         return False
-    # If the old memory has no write time, use the time when it was first seen.
-    return new.written_at > (old.written_at or old.version.operation.ended)
+    return new.written_at > written(old)
 
 
 def owner_key(memory: Memory) -> str:
@@ -226,10 +251,16 @@ def owner_key(memory: Memory) -> str:
 
 
 def same_text(version: Version) -> str:
-    """Return a string that is equal for texts that differ only in case, spacing or a full stop."""
+    """Return a string that is equal for texts that differ only in case, spacing or punctuation."""
     if isinstance(version.content, str) and not version.trimmed:
-        return "text " + " ".join(version.content.casefold().split()).rstrip(".")
+        return _comparable(version.content)
     return version.fingerprint
+
+
+@functools.lru_cache(maxsize=20_000)
+def _comparable(text: str) -> str:
+    # The normaliser drops the signs that tell $5 from 5%.
+    return f"text {normalize(text, strict_numbers=True)} {''.join(_SIGNS.findall(text))}"
 
 
 def text_key(owner: str, version: Version) -> str:
@@ -244,11 +275,8 @@ def explicit_key(owner: str, key: str) -> str:
     return f"{owner}key {key}"
 
 
-def slot_keys(owner: str, state: State) -> list[str]:
-    """Return a lookup key for each slot that the text fills, and one for `Record.key`."""
-    slots = [value.slot for value in correction_slots.slot_values(state.content)]
-    keys = [f"{owner}slot {name} {' '.join(whose)}" for name, whose in slots]
-    return [*keys, explicit_key(owner, state.key)] if state.key else keys
+def word_key(owner: str, word: str) -> str:
+    return f"{owner}word {word}"
 
 
 def lookup_keys(memory: Memory) -> set[tuple[str, int]]:
@@ -261,6 +289,8 @@ def lookup_keys(memory: Memory) -> set[tuple[str, int]]:
         for lookup_key in (
             fingerprint_key(version.fingerprint),
             text_key(owner, version),
-            *slot_keys(owner, state),
+            owner,
+            *(word_key(owner, word) for word in correcting_words(state.content)),
+            *([explicit_key(owner, state.key)] if state.key else []),
         )
     }

@@ -12,6 +12,7 @@ from memspan.conventions import IN_PROMPT, Kind, Presence, Role, Word
 from memspan_collector import formatting
 from memspan_collector.history.history import History
 from memspan_collector.history.memory import Memory, State, Version
+from memspan_collector.history.newer import Lead, NewerMemories
 from memspan_collector.history.status import Status
 from memspan_collector.model import CUT_RECORDS, Mention, Operation, Position
 
@@ -52,6 +53,7 @@ class Fact:
     content: Any = field(init=False)
     """The text that the turn had, which may have changed since."""
     status: Status | None = field(init=False)
+    _newer: NewerMemories = field(init=False, repr=False)
 
     @property
     def use(self) -> Fact:
@@ -81,6 +83,16 @@ class Fact:
     def drop_reason(self) -> str | None:
         reasons = (mention.drop_reason for _, mention in self.hits if mention.drop_reason)
         return None if self.selected else next(reasons, None)
+
+    @property
+    def leads(self) -> list[Lead]:
+        """The `newer` memories, each with its text as it was then."""
+        return self._newer.of(self.memory, self.moment)
+
+    @property
+    def newer(self) -> list[str]:
+        """The ids of up to three later memories about the same thing, best first."""
+        return [lead.id for lead in self.leads]
 
     @property
     def historical(self) -> bool:
@@ -174,8 +186,10 @@ def facts_of(operations: Sequence[Operation], history: History) -> list[Fact]:
     facts = [fact for fact in found.values() if fact.hits or fact.loads or fact.loaded]
     if facts:
         end = without_feedback(operations)[-1].position
+        newer = NewerMemories(history, found)
         for fact in facts:
             _add_state(fact, history.memory(fact.id), end)
+            fact._newer = newer
     return facts
 
 

@@ -63,12 +63,6 @@ class HistorySource:
         """Return the ids for which `taint_sources.is_untainted` holds."""
         return ()
 
-    def shares_a_key(self, id_: str) -> bool:
-        return False
-
-    def of_owner(self, owner_key: str) -> Sequence[str]:
-        return ()
-
     def clocks(self) -> Collection[str]:
         """Return the clocks that spans name, or any two of them."""
         return ()

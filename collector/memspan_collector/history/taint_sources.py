@@ -9,7 +9,8 @@ from itertools import islice
 from rapidfuzz import fuzz
 
 from memspan.conventions import Kind, Word
-from memspan_collector.history import claims, correction_slots
+from memspan_collector.history import claims
+from memspan_collector.history.changed_values import same_attributes
 from memspan_collector.history.compaction import is_compaction
 from memspan_collector.history.corrections import Corrections, same_text
 from memspan_collector.history.history import DERIVATIONS, Edge, History
@@ -155,9 +156,6 @@ def _changes_meaning(before: Version | None, after: Version | None) -> bool:
     old, new = claims.claim(before.content), claims.claim(after.content)
     if old.negated != new.negated or not old.specifics <= new.stems:
         return True
-    stated = {
-        value for value in correction_slots.slot_values(before.content) if value.slot[0] != "truth"
-    }
-    reworded = stated and stated <= set(correction_slots.slot_values(after.content))
+    reworded = same_attributes(before.content, after.content)
     typo = fuzz.ratio(claims.plain(before.content), claims.plain(after.content)) >= _TYPO_RATIO
     return not (old.stems <= new.stems or reworded or typo)

@@ -64,17 +64,6 @@ class IndexHistorySource(HistorySource):
         self.owners_consulted.update(owners.values())
         return owners.keys()
 
-    def shares_a_key(self, id_: str) -> bool:
-        query = (
-            "SELECT 1 FROM memories JOIN labels AS own ON own.memory = n WHERE id = ?"
-            " AND EXISTS (SELECT 1 FROM labels WHERE label = own.label AND memory != n) LIMIT 1"
-        )
-        return bool(self._database.rows(query, id_))
-
-    def of_owner(self, owner_key: str) -> Sequence[str]:
-        query = "SELECT id FROM tallies JOIN memories ON n = memory WHERE owner_key = ?"
-        return self._database.column(query, hashed(owner_key))
-
     def clocks(self) -> Collection[str]:
         return self._database.column("SELECT clock FROM clocks")
 

@@ -102,7 +102,7 @@ CREATE VIRTUAL TABLE memory_words USING fts5 (
     words, tokenize = "ascii tokenchars '.,:<>#+-'", detail = none, columnsize = 0
 );
 
--- The lookup keys under which a memory is found, such as its text or its slots.
+-- The lookup keys under which a memory is found, such as its text or its owner.
 CREATE TABLE labels (
     memory INTEGER NOT NULL,
     label INTEGER NOT NULL,

@@ -202,4 +202,5 @@ def _fact_as_json(fact: Fact, replay: Replay) -> dict[str, Any]:
         "message": fact.check[1].message if found and fact.check else None,
         "status": fact.status,
         "status_now": fact.status_now,
+        "newer": fact.newer,
     }

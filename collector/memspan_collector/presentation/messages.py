@@ -21,6 +21,7 @@ from memspan_collector.history.earned import Gate
 from memspan_collector.history.facts import Fact
 from memspan_collector.history.history import History, WriteOutcome, merge_outcome
 from memspan_collector.history.memory import Change, Event, Version
+from memspan_collector.history.newer import Lead
 from memspan_collector.model import Health, Operation, TurnSummary
 from memspan_collector.queries.complaints import Complaint
 from memspan_collector.queries.memories import Tally
@@ -58,6 +59,14 @@ def remarks(fact: Fact) -> list[str]:
     if fact.text_changed_since:
         said.append(f"the latest version reads {quote(fact.memory.state.content)}")
     return said
+
+
+LEAD = "newer, perhaps on the same thing:"
+
+
+def leads(fact: Fact) -> list[Lead]:
+    """Return the newer memories to show beside a memory: none if it was left out of the prompt."""
+    return [] if fact.loaded is False else fact.leads
 
 
 def tally(replay: Replay) -> str:

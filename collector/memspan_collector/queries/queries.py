@@ -34,9 +34,9 @@ from memspan_collector.history.status import Status
 from memspan_collector.history.text_search import Query, TurnMatch, find_turns
 from memspan_collector.index.build import SCENES_PER_BATCH
 from memspan_collector.index.index import IndexView
-from memspan_collector.model import IN_TURN, Health, TextPair, TurnSummary
+from memspan_collector.model import IN_TURN, Health, TurnSummary
 from memspan_collector.progress import Progress, no_progress
-from memspan_collector.queries import search_results
+from memspan_collector.queries import judging, search_results
 from memspan_collector.queries.bulk import BulkQueries
 from memspan_collector.queries.context_changes import TurnContext, turn_contexts
 from memspan_collector.queries.findings import FindingQueries
@@ -155,22 +155,10 @@ class Queries:
 
     def consult(self, judge: Judge, selection: Selection, max_calls: int) -> int:
         """Store the judge's verdicts on possible corrections; return how many were not asked."""
-        pairs = {
-            TextPair(old.fingerprint, new.fingerprint): (old, new)
-            for scene, inquiry in self._newest_scenes(selection, None, SCENES_PER_BATCH)
-            for fact in scene.relied_on
-            for old, new in inquiry.corrections.suspects(fact, scene)
-        }
+        scenes = self._newest_scenes(selection, None, SCENES_PER_BATCH)
+        pairs = judging.questions(scene for scene, _ in scenes)
         with self.view.storage.open() as store:
-            known = store.verdicts(judge.model)
-            questions = [item for item in pairs.items() if item[0] not in known]
-            asked = questions[:max_calls]
-            for done, (pair, (old, new)) in enumerate(asked):
-                self._progress("Asking the judge", done, len(asked))
-                store.add_verdict(pair, judge.model, judge.corrects(old.content, new.content))
-            if asked:
-                self._progress("Asking the judge", len(asked), len(asked))
-        return max(len(questions) - max_calls, 0)
+            return judging.ask(judge, pairs, store, max_calls, self._progress)
 
     @gc_paused()
     def search(

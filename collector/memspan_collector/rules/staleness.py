@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 from memspan_collector import formatting
 from memspan_collector.history.facts import Fact
@@ -16,6 +17,7 @@ from memspan_collector.rules.clock_skew import Ordered
 from memspan_collector.rules.rule import Severity, Sighting, rule
 
 _UNLESS_FORENSIC = (Policy.STRICT, Policy.BALANCED)
+_OTHERS_NAMED = 2
 
 
 @rule(
@@ -71,8 +73,13 @@ def _stale(scene: Scene, inquiry: Inquiry, fact: Fact, at: Operation) -> Ordered
             Severity.WARNING if change.turn == at.turn else None,
         )
         return Ordered(sighting, change, fact.version.operation if fact.version else None)
-    if (correction := inquiry.corrections.of(fact.memory, at)) is None:
+    found = inquiry.corrections.all_of(fact.memory, at)
+    if (correction := next(found, None)) is None:
         return None
+    if correction.inferred and inquiry.taint.corrected_ancestor(fact.id, at.position):
+        return None  # `stale-summary` reports it, from the recorded lineage
+    # An inference may be wrong, so the reader gets the other candidates too.
+    others = [each.memory for each in islice(found, _OTHERS_NAMED if correction.inferred else 0)]
     newer = correction.memory
     version = newer.at(at.position).version
     written = version.operation if version and version.written else None
@@ -81,8 +88,13 @@ def _stale(scene: Scene, inquiry: Inquiry, fact: Fact, at: Operation) -> Ordered
     sighting = Sighting(
         f"{fact.name} was loaded, but {verb}. The newer memory, "
         f"{_with_load_result(newer, at, scene)}.",
-        [fact.id, newer.id],
-        [clues.used(fact), clues.reported("the newer one was written later", written), basis],
+        [fact.id, newer.id, *(other.id for other in others)],
+        [
+            clues.used(fact),
+            clues.reported("the newer one was written later", written),
+            basis,
+            *(clues.inferred(f"{other.named(at)} gave another value before") for other in others),
+        ],
     )
     cause = newer.last_write(at.position) or (version.operation if version else None)
     old_write = fact.memory.last_write(at.position)

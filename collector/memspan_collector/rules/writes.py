@@ -8,7 +8,8 @@ from memspan_collector import formatting
 from memspan_collector.formatting import quote
 from memspan_collector.history import claims, queued_writes
 from memspan_collector.history.activity_index import WRITES
-from memspan_collector.history.corrections import conflicting_slot, same_text
+from memspan_collector.history.changed_values import changed_value
+from memspan_collector.history.corrections import same_text
 from memspan_collector.history.history import RETRY_WINDOW
 from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.memory import Change, Event, Memory
@@ -167,7 +168,7 @@ def _ignored_text(event: Event, scene: Scene) -> str | None:
         return None
     new, old = claims.claim(said), claims.claim(version.content)
     adds_specifics = op.input is not None and new.specifics - old.stems
-    return said if adds_specifics or conflicting_slot(version.content, said) else None
+    return said if adds_specifics or changed_value(version.content, said) else None
 
 
 @rule(

@@ -64,7 +64,8 @@ def successor(id_: str, replay: Replay) -> str | None:
         is_usable = state.version and not is_retired(state.status_at(fact.moment.ended))
         return chain[-1] if is_usable else None
     stale = (f for f in replay.findings if f.rule == "stale-loaded" and f.memories[0] == id_)
-    return next((finding.memories[-1] for finding in stale), None)
+    # The finding names the memory, and then any newer ones, latest first.
+    return next((finding.memories[:2][-1] for finding in stale), None)
 
 
 def _choices(finding: Finding, replay: Replay) -> list[list[Edit]]:

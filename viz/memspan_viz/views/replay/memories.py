@@ -121,6 +121,10 @@ def _fact_row(fact: Fact, replay: Replay, has_status: bool) -> Html:
             parts.memory_link(fact.id, fact.content),
             found_by and aside(found_by),
             (aside(formatting.shorten(remark, 300)) for remark in messages.remarks(fact)),
+            (
+                aside(messages.LEAD, " ", parts.memory_link(lead.id, lead.version.content))
+                for lead in messages.leads(fact)
+            ),
         ],
         [parts.loaded(fact), aside(known), branches.row_link(fact, replay)],
         *[parts.status(fact.status), now] * has_status,

@@ -6,16 +6,18 @@ import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from memspan._text.normalize import decode, normalize
-from memspan_collector.history import claims, vocabulary
-from memspan_collector.history.vocabulary import MONTHS, TAGS, WEEKDAYS, Tag
+from memspan_collector.history import claims
+from memspan_collector.history.changes import vocabulary
+from memspan_collector.history.changes.vocabulary import MONTHS, TAGS, WEEKDAYS, Tag
 
 _MAX_SENTENCE = 400
 _MAX_SENTENCES = 12
 # Stems are English. Cutting them short also drops most endings of other languages.
-_STEM_LENGTH = 7
+_STEM_LENGTH = 6
 _LONGEST_PHRASE = 3
 
 _MONTH = "|".join(sorted(MONTHS, key=len, reverse=True))
@@ -43,13 +45,18 @@ _UNSPACED_PARTS = re.compile(
     f"({'|'.join(word.replace(' ', '') for word in _UNSPACED_WORDS)})|[\u3040-\u309f]"
 )
 _PHRASE_STARTS = {phrase.split()[0] for phrase in TAGS if " " in phrase}
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\d\.)(?<!\b\d\d\.)(?<!\b[A-Z][a-z]\.)\s+|[;\n。]")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\d\.)(?<!\b\d\d\.)(?<!\b[A-Z][a-z]\.)\s+|[;\n。！]")
 _QUESTION = re.compile(r"(?:^|,)[^,]*\?$")
 _IDENTIFIER = re.compile(r"[\d@._/]|[a-z][A-Z]")
 _POSSESSOR = re.compile(r"(\w+)(?:['’]s|(?<=s)['’]) ")
 _SPELLINGS = {"favourite": "favorite", "colour": "color"}
 
-CONTENT = (Tag.WORD, Tag.NAME, Tag.SOMEONE, Tag.LIVES, Tag.WORKS)
+CONTENT = frozenset(
+    [Tag.WORD, Tag.NAME, Tag.MEASURE, Tag.SEVERAL, Tag.SOMEONE, Tag.RELATIVE, Tag.LIVES, Tag.WORKS]
+)
+DAYS = frozenset(["DATE", "WEEKDAY", "DAY", "MONTH"])
+MOMENTS = DAYS | {"TIME", "YEAR"}
+LINKS = frozenset([Tag.AT, Tag.TO, Tag.FROM, Tag.PREPOSITION])
 
 
 class Token(NamedTuple):
@@ -59,30 +66,78 @@ class Token(NamedTuple):
     stem: str = ""
     """The form to compare: a word's stem, or a value in its plainest spelling."""
     kind: str = ""
-    """What a value measures: "date", "money", or the stem of its unit. Empty for a bare number."""
+    """What a value measures: "DATE", "MONEY" and the like, its unit's stem, or nothing."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Statement:
     tokens: tuple[Token, ...]
-    tags: frozenset[Tag]
-    words: frozenset[str]
-    values: tuple[Token, ...]
-    possessors: frozenset[str]
+    possessors: frozenset[str] = frozenset()
+
+    @cached_property
+    def tags(self) -> frozenset[Tag]:
+        return frozenset(token.tag for token in self.tokens)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(token.stem for token in self.tokens if token.tag in CONTENT)
+
+    @cached_property
+    def values(self) -> list[Token]:
+        return [token for token in self.tokens if token.tag is Tag.VALUE]
+
+    @property
+    def names(self) -> set[str]:
+        return {token.stem for token in self.tokens if token.tag is Tag.NAME}
+
+    @property
+    def measures(self) -> set[str]:
+        return {token.stem for token in self.tokens if token.tag is Tag.MEASURE}
+
+    @property
+    def topic(self) -> frozenset[str]:
+        """The words that say which thing is meant, without those such as "price" and "number"."""
+        return self.words - self.measures
+
+    @property
+    def periods(self) -> set[int]:
+        texts = (token.text.lower() for token in self.tokens)
+        return {vocabulary.PERIODS[text] for text in texts if text in vocabulary.PERIODS}
+
+    @property
+    def links(self) -> list[str]:
+        return [token.stem for token in self.tokens if token.tag in LINKS]
 
     def first(self, *tags: Tag) -> int | None:
         return next((i for i, token in enumerate(self.tokens) if token.tag in tags), None)
 
     def part(self, start: int, end: int | None = None) -> Statement:
-        return _statement(self.tokens[start:end], self.possessors)
+        return Statement(self.tokens[start:end], self.possessors)
+
+    def clause(self, index: int) -> Statement:
+        """Return the clause that holds a token."""
+        breaks = [i for i, token in enumerate(self.tokens) if token.tag is Tag.BREAK]
+        start = max((i + 1 for i in breaks if i < index), default=0)
+        return self.part(start, min((i for i in breaks if i > index), default=None))
 
 
-def words_of(tokens: Iterable[Token]) -> frozenset[str]:
-    return frozenset(token.stem for token in tokens if token.tag in CONTENT)
+def spelled(tokens: Iterable[Token]) -> str:
+    text = ""
+    for token in tokens:
+        # Pairs of characters overlap.
+        overlaps = claims.is_unspaced(token.text) and text.endswith(token.text[0])
+        text += token.text[1:] if overlaps else f" {token.text}"
+    return text.strip()
+
+
+def became(old: Iterable[Token], new: Iterable[Token]) -> str:
+    return f"“{spelled(old)}” became “{spelled(new)}”"
 
 
 def statements(content: Any) -> tuple[Statement, ...]:
     """Return what a memory states. Questions and hedged sentences state nothing."""
+    if content is None:
+        return ()
     return _statements(claims.plain(content)[: _MAX_SENTENCE * _MAX_SENTENCES])
 
 
@@ -97,17 +152,9 @@ def read(sentence: str) -> Statement:
     tokens: list[Token] = []
     for piece in _PIECE.finditer(sentence):
         tokens += _tokens(piece.lastgroup or "", piece[0], not tokens)
-    possessors = (token for word in _POSSESSOR.findall(sentence) for token in word_tokens(word))
-    return _statement(tuple(_with_units(list(_with_phrases(tokens)))), words_of(possessors))
-
-
-def _statement(tokens: tuple[Token, ...], possessors: frozenset[str]) -> Statement:
-    values = tuple(token for token in tokens if token.tag is Tag.VALUE)
-    return Statement(tokens, frozenset(t.tag for t in tokens), words_of(tokens), values, possessors)
-
-
-def word_tokens(word: str) -> tuple[Token, ...]:
-    return _tokens("word", word, True)
+    possessors = [t for word in _POSSESSOR.findall(sentence) for t in _tokens("word", word, True)]
+    whose = Statement(tuple(possessors)).words
+    return Statement(tuple(_with_units(list(_with_phrases(tokens)))), whose)
 
 
 @functools.lru_cache(maxsize=100_000)
@@ -117,10 +164,14 @@ def _tokens(kind: str, text: str, is_first: bool) -> tuple[Token, ...]:
     if kind == "unspaced":
         return tuple(_unspaced(text))
     if kind != "word":
-        return (Token(Tag.VALUE, text, _plainest(kind, text), "" if kind == "number" else kind),)
+        return (
+            Token(Tag.VALUE, text, _plainest(kind, text), "" if kind == "number" else kind.upper()),
+        )
     word = normalize(text)
     if day := WEEKDAYS.get(word) or WEEKDAYS.get(word.removesuffix("s")):
-        return (Token(Tag.VALUE, text, str(day), "weekday"),)
+        return (Token(Tag.VALUE, text, str(day), "WEEKDAY"),)
+    if word in MONTHS and len(word) > 3 and not is_first:
+        return (Token(Tag.VALUE, text, str(MONTHS[word]), "MONTH"),)
     if word in vocabulary.NUMBERS:
         return (Token(Tag.VALUE, text, str(vocabulary.NUMBERS[word])),)
     is_name = _IDENTIFIER.search(text) or (text[0].isupper() and not is_first)
@@ -132,7 +183,10 @@ def _tokens(kind: str, text: str, is_first: bool) -> tuple[Token, ...]:
     stems = claims.claim(_SPELLINGS.get(word, word)).order
     if tag is None and not stems:
         tag = Tag.FILLER
-    stem = word if _IDENTIFIER.search(text) else " ".join(s[:_STEM_LENGTH] for s in stems) or word
+    cut = " ".join(stem[:_STEM_LENGTH].removesuffix("i") for stem in stems)
+    stem = word if _IDENTIFIER.search(text) else cut or word
+    if word in vocabulary.PERIODS or text in vocabulary.MINUTES:
+        tag = Tag.PERIOD
     return (Token(tag or (Tag.NAME if is_name else Tag.WORD), text, stem),)
 
 
@@ -146,7 +200,7 @@ def _unspaced(run: str) -> Iterator[Token]:
 
 
 def _weekday(word: str) -> Iterator[Token]:
-    yield Token(Tag.VALUE, word, str(WEEKDAYS[word]), "weekday")
+    yield Token(Tag.VALUE, word, str(WEEKDAYS[word]), "WEEKDAY")
 
 
 def _plainest(kind: str, text: str) -> str:
@@ -190,16 +244,20 @@ def _with_units(tokens: Sequence[Token]) -> Iterator[Token]:
         if token.tag is not Tag.VALUE or token.kind:
             yield token
         elif re.fullmatch(r"(?:19|20)\d\d", token.text) and before.tag is not Tag.BE:
-            yield token._replace(kind="year")
+            yield token._replace(kind="YEAR")
         elif (minutes := vocabulary.MINUTES.get(after.text)) and _is_decimal(token.stem):
-            yield token._replace(stem=f"{float(token.stem) * minutes:g}", kind="duration")
+            yield token._replace(stem=f"{float(token.stem) * minutes:g}", kind="DURATION")
         elif before.tag is Tag.NAME and "." in token.text:  # Python 3.12
             yield token._replace(stem=token.text.lstrip("v"), kind=before.stem)
-        elif after.tag in CONTENT and not (before.tag is Tag.NAME and after.tag is Tag.WORD):
+        elif after.tag in (*CONTENT, Tag.PERIOD) and not (
+            before.tag is Tag.NAME and after.tag is Tag.WORD
+        ):
             yield token._replace(kind=after.stem.partition(" ")[0])
-        elif before.tag not in CONTENT:
+        elif before.text == "at" and token.text.isdecimal() and int(token.stem) <= 12:
+            yield token._replace(stem=_plainest("time", token.text), kind="TIME")
+        elif before.tag not in CONTENT and before.text != "day":
             yield token
-        elif earlier.tag is Tag.AT or earlier.text == "runs on":  # on port 8080
+        elif earlier.tag is Tag.AT or before.tag is Tag.MEASURE:  # on port 8080, size 42
             yield token._replace(kind=before.stem)
         else:  # Ticket 31
             yield token._replace(tag=Tag.NAME)

@@ -12,8 +12,8 @@ import orjson
 from memspan._text.json_fields import TEXT_FIELDS, leaves
 from memspan._text.normalize import normalize
 from memspan_collector import formatting
-from memspan_collector.history import statements
-from memspan_collector.history.vocabulary import TAGS, Tag
+from memspan_collector.history.changes import statements
+from memspan_collector.history.changes.vocabulary import TAGS, Tag
 
 _MAX_FIELDS = 50
 _MAX_PATH = 100
@@ -22,7 +22,10 @@ _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _IDENTIFYING = re.compile(r"(?:^| )(?:id|uuid|key|no|nr|index|entity|subject)$")
 # Fields that say when or how well a record was written, and differ between any two records.
 _BOOKKEEPING = re.compile(r"(?:^| )(?:created|updated|modified|timestamp|confidence|importance)\b")
-_STATE = re.compile(r"(?:^| )(?:status|stage|home)\b")
+_STATE = re.compile(r"(?:^| )(?:status|state|stage|level|tier|plan|mode|home)\b")
+# A first field with such a name groups many records, and does not say which thing one is about.
+_GROUPING = re.compile(r"(?:^| )(?:type|kind|category|user|subject|source|event|action|role)\b")
+_FLAGS = frozenset(["on", "off", "yes", "no", "true", "false", "enabled", "disabled"])
 
 
 def parsed(content: Any) -> Any:
@@ -48,39 +51,42 @@ def name_other_things(old: Any, new: Any) -> bool:
     return any(old.get(name) != new.get(name) for name in ("entity", "subject", "name"))
 
 
-def field_names(record: dict[str, Any]) -> set[str]:
-    """Return the record's field names, and each text with its name, as words to look it up by."""
+def lookup_words(record: dict[str, Any]) -> list[str]:
+    """Return each text of the record with its field's name, and then the names alone."""
     fields = _fields(record)
-    texts = (f"{name}={_plain(value)}" for name, value in fields.items() if not _kind(value))
-    return {*fields, *texts}
+    return [
+        *(f"{name}={_plain(value)}" for name, value in fields.items() if not _kind(value)),
+        *fields,
+    ]
 
 
 def changed_field(old: dict[str, Any], new: dict[str, Any]) -> str | None:
     before, after = _fields(old), _fields(new)
     shared = [name for name in before if name in after]
     changed = [name for name in shared if _plain(before[name]) != _plain(after[name])]
-    if not changed or any(map(_IDENTIFYING.search, changed)):
+    if not changed or any(_IDENTIFYING.search(name) or name == "unit" for name in changed):
         return None
     if len(shared) < len(before) and len(shared) < len(after):
         return None  # each has a field of its own, which may be what it is about
     kinds = {name: _kind(before[name]) and _kind(after[name]) for name in changed}
-    texts = [name for name in changed if not kinds[name]]
-    if texts:
-        # A text mostly says which thing is meant, unless its field can have only one value.
-        is_change = _has_one_value(texts[0]) and (len(texts) == 1 or texts[0] == shared[0])
+    texts, first = [name for name in changed if not kinds[name]], shared[0]
+    name = (texts or changed)[0]
+    if "event" in shared or "action" in shared:
+        is_change = False
+    elif len(texts) > 1:
+        is_change = name == first and _has_one_value(name) and not _STATE.search(name)
+    elif texts:
+        # A text mostly says which thing is meant, unless an earlier field has already done so.
+        is_named = first not in changed and not _kind(before[first]) and not _GROUPING.search(first)
+        is_change = _has_one_value(name) or (is_named and changed == texts and not _has_many(name))
     else:
         # With another date as well as another amount, these are two entries of a log. A leading
         # whole number, as in {"ticket": 31, "topic": "login"}, is what the record is about.
         is_log = "date" in kinds.values() and len(set(kinds.values())) > 1
-        is_numbered = changed[0] == shared[0] and any(not _kind(before[name]) for name in shared)
-        is_change = not is_log and not (is_numbered and _is_label(changed[0], before))
-    name = (texts or changed)[0]
+        is_label = name == first and " " not in name and type(before[name]) is int
+        is_change = not is_log and not (is_label and set(shared) - {name, "unit"})
     was, now = formatting.quote(before[name]), formatting.quote(after[name])
     return f"its {name} {was} became {now}" if is_change else None
-
-
-def _is_label(name: str, fields: dict[str, Any]) -> bool:
-    return " " not in name and isinstance(fields[name], int) and "unit" not in fields
 
 
 def _fields(record: dict[str, Any]) -> dict[str, Any]:
@@ -100,12 +106,12 @@ def _flattened(record: dict[str, Any], path: str) -> Iterator[tuple[str, Any]]:
 
 def _kind(value: Any) -> str | None:
     """Return "date" or "amount" for a measurement or a flag, and None for any other text."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or value.lower() in _FLAGS:
         return "amount"
     read = statements.read(value[:100])
     if not read.values or len(read.words) > 1 or read.tokens[0].tag is not Tag.VALUE:
         return None
-    return "date" if read.values[0].kind in ("date", "weekday", "time") else "amount"
+    return "date" if read.values[0].kind in statements.MOMENTS else "amount"
 
 
 def _plain(value: Any) -> str:
@@ -114,7 +120,13 @@ def _plain(value: Any) -> str:
 
 
 def _has_one_value(name: str) -> bool:
-    return bool(_STATE.search(name)) or any(TAGS.get(word) is Tag.SINGLE for word in name.split())
+    return bool(_STATE.search(name)) or any(
+        TAGS.get(word) in (Tag.SINGLE, Tag.ONLY) for word in name.split()
+    )
+
+
+def _has_many(name: str) -> bool:
+    return Tag.SEVERAL in statements.read(name).tags or name in ("name", "title", "object")
 
 
 def _is_prose(text: str) -> bool:

@@ -1,0 +1,1 @@
+"""The tests behind `changed_values`: reading a sentence, and each kind of change."""
