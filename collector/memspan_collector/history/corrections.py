@@ -33,7 +33,7 @@ _SIGNS = re.compile(r"[^\w\s.,'’]")
 # A key's value may change in every turn, so `by_key` stops after this many values.
 _VALUES_FOLLOWED = 8
 # These bound the work for an owner with thousands of similar memories.
-_NEWEST_PER_WORD, _COMPARED_BY_WORDING = 30, 12
+_NEWEST_PER_WORD, _COMPARED_BY_WORDING = 100, 16
 _AGREEING = (Relation.SUPPORTS, Relation.DUPLICATES)
 _LINKED = (*_AGREEING, Relation.CONTRADICTS)
 

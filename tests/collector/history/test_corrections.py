@@ -37,7 +37,7 @@ CORRECTIONS = [
     ("The on-call engineer is Yusuf", "The on-call engineer is Carmen"),
     ("Uses Trello for the renovation", "Switched from Trello to Notion for the renovation"),
     ("The blog runs on Ghost", "Moved the blog to Hugo"),
-    ("Salary goes to a bank account at Monzo", "The only bank account is at Starling"),
+    ("Unit tests are written with Mocha", "The only unit test runner is Jasmine"),
     ("Cannot swim", "Swims 1 km every morning"),
     ("Has a girlfriend named Amara", "Broke up with Amara"),
     ("Die Miete beträgt 780 Euro", "Die Miete beträgt 845 Euro"),
@@ -145,13 +145,13 @@ def stale(findings):
 
 
 def test_the_latest_correction_is_found_among_many_memories(recording):
-    rent = note("rent", "Rent is $900 a month")
+    rent = note("rent", "The studio rent is $900 a month")
     told(rent)
-    told(note("raise", "Rent was raised to $950"))
-    told(note("again", "Rent is now $990 a month"))
+    told(note("raise", "The studio rent was raised to $950"))
+    told(note("again", "The studio rent is now $990 a month"))
     for number in range(40):
         memspan.store(note(f"other{number}", f"Paid ${number} to rent a kayak"))
-    told(note("theirs", "Rent is $500 a month", owner="u2"), user="u2")
+    told(note("theirs", "The studio rent is $500 a month", owner="u2"), user="u2")
     recalled(rent)
     (finding,) = recording.json("check")
     assert finding["memories"] == ["rent", "again", "raise"]
@@ -229,7 +229,7 @@ def test_the_judge_gets_related_pairs_only_and_in_batches(recording, model):
     priya, split = note("priya", "Has a girlfriend, Priya"), note("split", "Broke up last month")
     told(priya)
     told(split)
-    recalled(priya, split, SF)
+    recalled(priya, split)
     for number in range(12):
         user = f"other{number}"
         old = note(f"old{number}", f"Plays chess in club {number}", owner=user)

@@ -66,7 +66,7 @@ def replaced(old: Statement, new: Statement) -> str | None:
         return f"it was changed to “{spelled(now.tokens)}”" if is_same and not now.values else None
     # "Switched from Python to Go for the API" leaves other uses of Python.
     scope = rest.words - named.words - now.words
-    is_same = scope & old.words if scope else len(old.words - named.words) <= 2
+    is_same = bool(scope & old.words) if scope else len(old.words - named.words) <= 2
     is_move = new.tokens[cue].tag is Tag.MOVED and not named.part(0, source).words
     return became(named.tokens[source + 1 :], now.tokens) if is_same and not is_move else None
 

@@ -16,7 +16,8 @@ def contrast(one: Statement, other: Statement, verbs_count: bool = True) -> bool
     A word that directly follows a shared one is often a verb: "shop opens", "shop closes".
     """
     both = _own_places(one, other) & _own_places(other, one)
-    return any(verbs_count or side != "after" for side, _ in both)
+    is_relabelled = _is_relabelled(one, other) or _is_relabelled(other, one)
+    return is_relabelled or any(verbs_count or side != "after" for side, _ in both)
 
 
 def is_narrowed(statement: Statement, other: Statement) -> bool:
@@ -64,10 +65,21 @@ def _own_places(statement: Statement, other: Statement) -> set[tuple[str, str]]:
         if is_qualifier and right.stem in other.words:
             found.add(("before", right.stem))
         if _is_own(right, other) and left.stem in other.words:
-            found.add(("label" if right.text[0].isdigit() else "after", left.stem))
+            found.add(("after", left.stem))
         if _is_own(right, other) and left.tag in LINKS:
             found.add(("after link", left.stem))
     return found
+
+
+def _is_relabelled(statement: Statement, other: Statement) -> bool:
+    """Return whether a label, as in "sprint 5", is another number in `other`."""
+    numbers = {a.stem: b.stem for a, b in pairwise(other.tokens) if b.text[:1].isdigit()}
+    return any(
+        label.tag is Tag.NAME
+        and label.text[0].isdigit()
+        and numbers.get(word.stem, label.stem) != label.stem
+        for word, label in pairwise(statement.tokens)
+    )
 
 
 def _neighbours(statement: Statement) -> pairwise[tuple[Token, Token]]:
