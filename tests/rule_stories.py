@@ -30,3 +30,23 @@ def finds(*expected):
 def profile():
     told(SF, TEA)
     memspan.summarize(PROFILE, ["sf", "tea"])
+
+
+def findings(recording):
+    return recording.json("check")
+
+
+def alarms(recording):
+    """The rule of each error and warning."""
+    return [found["rule"] for found in findings(recording) if found["severity"] != "info"]
+
+
+def why(recording, turn, expected):
+    answer = recording.json("why", getattr(turn, "id", turn), "--expect", expected)
+    return answer["stage"], answer["message"]
+
+
+def restart(recording):
+    """Go on recording as another process would."""
+    memspan.shutdown()
+    memspan.init(recording.path)

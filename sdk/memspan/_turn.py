@@ -58,9 +58,13 @@ class Turn(Verbs):
             with builder:
                 turn_spans.describe_prompt(self._state, builder, read_prompt(prompt), None)
 
-    def answer(self, answer: object) -> None:
-        """Record the reply that the user got. Without this, it is the model's last reply."""
-        turn_spans.record_answer(self._state, answer)
+    def answer(self, answer: object, *, input_tokens: int | None = None) -> None:
+        """Record the reply that the user got. Without this, it is the model's last reply.
+
+        Args:
+            input_tokens: The size of the last prompt, as the model's server counted it.
+        """
+        turn_spans.record_answer(self._state, answer, input_tokens)
 
     def feedback(self, ok: bool, note: str | None = None, *, expected: str | None = None) -> None:
         """Mark the answer as good or bad. `expected` is the fact that it should have used."""

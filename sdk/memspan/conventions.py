@@ -89,6 +89,7 @@ GEN_AI_OPERATIONS = {
     Kind.FORGET: "delete_memory",
 }
 UPSERT_MEMORY = "upsert_memory"
+DELETE_MEMORY_STORE = "delete_memory_store"
 
 # OpenTelemetry's own words.
 OPERATION_NAME = "gen_ai.operation.name"

@@ -30,6 +30,18 @@ def names(release):
     return set((release / "surface.txt").read_text("utf-8").splitlines())
 
 
+def needs_less(line, now):
+    """Return whether a required argument has become optional, which breaks no program."""
+
+    def needed(each):
+        return set(re.findall(r"[\w-]+", each.partition(" needs ")[2]))
+
+    name, is_need, _ = line.partition(" needs ")
+    return any(
+        needed(new) < needed(line) for new in now if is_need and new.startswith(name + is_need)
+    )
+
+
 def test_this_version_has_its_files():
     assert (RELEASES / version("memspan")).is_dir(), "Run `make release-files`."
 
@@ -38,7 +50,7 @@ def test_no_public_name_has_gone_or_changed(folder):
     test_file = RELEASES / version("memspan") / "city.memspan.json"
     now = surface(folder, golden.tell(folder), test_file)
     for release in RELEASES.iterdir():
-        gone = "\n".join(sorted(names(release) - now))
+        gone = "\n".join(sorted(line for line in names(release) - now if not needs_less(line, now)))
         assert not gone, (
             f"Programs written for {release.name} rely on these:\n{gone}\nPut them back. Add a new "
             "name beside an old one, and a new argument last and with a default. Do not edit "

@@ -22,7 +22,10 @@ _NEXT_COMMANDS = {
 
 def why(
     location: options.Location,
-    turn: options.Turn,
+    turn: Annotated[
+        str | None,
+        typer.Argument(help="A turn's id or prefix. Leave it out for a search made in no turn."),
+    ] = None,
     expect: Annotated[str | None, typer.Option(help="The fact, in a few words.")] = None,
     memory: Annotated[str | None, typer.Option(help="Or the id of its memory.")] = None,
     thorough: Annotated[

@@ -56,7 +56,7 @@ def json(value: object) -> str:
 def _encode(op: Operation) -> bytes:
     usual = names.GEN_AI_OPERATIONS.get(op.kind)
     name = op.name if op.form is Form.NATIVE else None  # a foreign span's name may hold text
-    is_variant = name in (names.UPSERT_MEMORY, "delete_memory_store")
+    is_variant = name in (names.UPSERT_MEMORY, names.DELETE_MEMORY_STORE)
     attributes = {
         names.SCHEMA: names.SCHEMA_VERSION,
         names.KIND: op.kind.value,

@@ -9,10 +9,11 @@ from typing import Any
 
 from memspan.conventions import Kind, Presence
 from memspan_collector import formatting
+from memspan_collector.diagnosis import search_causes
 from memspan_collector.diagnosis.expectation import all_text
 from memspan_collector.diagnosis.matching import FactMatcher
 from memspan_collector.diagnosis.stages import Diagnosis, Stage
-from memspan_collector.history import queued_writes
+from memspan_collector.history import lost_extractions, queued_writes, search_misses
 from memspan_collector.history.activity_index import Topic
 from memspan_collector.history.counts import Count
 from memspan_collector.history.facts import Fact
@@ -23,6 +24,7 @@ from memspan_collector.history.source import Lookup
 from memspan_collector.history.status import is_retired
 from memspan_collector.model import Operation
 from memspan_collector.rules import clock_skew, ownership
+from memspan_collector.rules.overwrites import lost_update
 
 
 class MemoryFollower:
@@ -124,6 +126,9 @@ class MemoryFollower:
             stage, message = Stage.NOT_SELECTED, f"{got}, but the app dropped it{reason}.{instead}"
         elif fact.loaded is False:
             stage, message = Stage.NOT_LOADED, f"{got}, but did not reach the prompt.{instead}"
+        elif self._scene.turn is None:
+            stage = Stage.UNKNOWN
+            message = f"{got} by {search_misses.named(self._moment)}. No model call used the hits."
         else:
             stage = Stage.UNKNOWN
             message = f"{got}, but the recording does not show whether it reached the prompt. " + (
@@ -196,7 +201,8 @@ class MemoryFollower:
         if state.version in versions:
             name = memory.named(moment)
         elif versions and versions[0].operation.position < moment.position:
-            return Stage.RETIRED, f"{name} had been overwritten with {memory.named(moment)}."
+            how = self._by_an_outdated_write(memory, versions[-1])
+            return Stage.RETIRED, f"{name} had been overwritten with {memory.named(moment)}.{how}"
         elif failure := self._failure_before(memory):
             attempt = next(m.content for m in failure.mentions if m.id == memory.id)
             return Stage.WRITE_FAILED, failed_write(attempt, failure, memory.id)
@@ -249,7 +255,9 @@ class MemoryFollower:
                 f"{self._this_moment}, and {in_queue.provider or 'the provider'} has not said what "
                 "it made of it. It may have been still waiting, left out, reworded, or not found."
             )
-        return self._not_retrieved(name)
+        if removal := search_causes.removed_by_a_reset(memory, moment, self._inquiry):
+            return Stage.RETIRED, f"{name} {removal}."
+        return self._not_retrieved(memory, name)
 
     def _wipe_since(self, memory: Memory, state: State) -> Operation | None:
         """Return a bulk deletion of the owner's memories since this memory was last seen."""
@@ -268,24 +276,27 @@ class MemoryFollower:
         last_seen = max([write.position, *(op.position for use in uses for op, _ in use.hits)])
         return wipe if last_seen < wipe.position else None
 
-    def _not_retrieved(self, name: str) -> tuple[Stage, str]:
-        if not self._scene.whole:
+    def _not_retrieved(self, memory: Memory, name: str) -> tuple[Stage, str]:
+        if self._scene.turn and not self._scene.whole:
             return Stage.UNKNOWN, f"{name} was stored, but this turn's record is incomplete."
         if not self._searches:
             if not self._lookup.totals()[Count.ANSWERED_SEARCHES]:
                 return Stage.UNKNOWN, f"{name} was stored, but no search is recorded in any turn."
             return Stage.NOT_RETRIEVED, f"{name} was stored, but this turn made no search."
         search = self._searches[-1]
-        asked = "the search" + (f" for {formatting.quote(search.query)}" if search.query else "")
         if search.failed:
-            return Stage.NOT_RETRIEVED, f"{name} was stored, but {asked} failed ({search.failure})."
-        hits = formatting.count(len(search.mentions), "hit")
-        scores = [hit.score for hit in search.mentions if hit.score is not None]
-        last = f"; the last one scored {scores[-1]:.3g}" if scores else ""
-        return (
-            Stage.NOT_RETRIEVED,
-            f"{name} was stored, but is not among the {hits} of {asked}{last}.",
-        )
+            failure = f"{search_misses.named(search)} failed ({search.failure})"
+            return Stage.NOT_RETRIEVED, f"{name} was stored, but {failure}."
+        cause = search_causes.missed(search, memory, self._scene.user, self._inquiry)
+        return Stage.NOT_RETRIEVED, f"{name} was stored, but {cause}"
+
+    def _by_an_outdated_write(self, memory: Memory, version: Version) -> str:
+        """Return a further sentence if the version was replaced by a lost update."""
+        keys = [later.operation.scene for later in memory.versions[version.number :][:1]]
+        for scene in self._inquiry.load(keys):
+            if any(memory.id in s.memories for s in lost_update.check(scene, self._inquiry)):
+                return " That write was made from an outdated read."
+        return ""
 
     def _failure_before(self, memory: Memory) -> Operation | None:
         if self._matcher is not None:
@@ -320,7 +331,7 @@ class MemoryFollower:
         inside = any(memory.id.startswith(f"{space}/") for space in spaces)
         if spaces and len(spaces) == len(self._searches) and not inside:
             return f"it is in {memory.id.rpartition('/')[0]}, and the search looked in {spaces[-1]}"
-        return None
+        return search_causes.filtered_out(self._searches, state)
 
 
 def belongs_to_another_user(memory: Memory, scene: Scene, inquiry: Inquiry, lookup: Lookup) -> bool:
@@ -353,4 +364,7 @@ def _is_of_one_session(memory: Memory) -> bool:
 
 def failed_write(content: Any, op: Operation, id_: str | None = None) -> str:
     when = formatting.local_time(op.ended)
+    if cause := lost_extractions.cause(op):
+        lost = formatting.quote(content, id_)
+        return f"The add at {when} raised no error, but lost {lost}: {cause}."
     return f"The write of {formatting.quote(content, id_)} failed at {when} ({op.failure})."

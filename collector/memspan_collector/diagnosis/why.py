@@ -15,13 +15,15 @@ from memspan_collector.diagnosis.matching import NO_MATCH, SURE, FactMatcher
 from memspan_collector.diagnosis.not_found import not_found
 from memspan_collector.diagnosis.stages import Diagnosis, Stage
 from memspan_collector.diagnosis.why_in_prompt import PromptSearch
+from memspan_collector.history import prompt_tokens
 from memspan_collector.history.activity_index import Topic
-from memspan_collector.history.chat_history import SessionHistory
+from memspan_collector.history.chat_history import SessionHistory, answering_prompt
 from memspan_collector.history.counts import Count
 from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.scene import Scene
 from memspan_collector.history.source import Lookup
 from memspan_collector.rules.judge import Judge
+from memspan_collector.rules.prompts import question_missing
 
 _FAILURES_READ = 100
 _SHOWN_TO_THE_JUDGE = 8
@@ -45,7 +47,8 @@ class _Holder(NamedTuple):
 
 def why_memory(id_: str, scene: Scene, inquiry: Inquiry, lookup: Lookup) -> Diagnosis:
     memory = inquiry.history.memory(id_)
-    return MemoryFollower(scene, inquiry, lookup, None, ()).follow(memory, memory.versions)
+    found = MemoryFollower(scene, inquiry, lookup, None, ()).follow(memory, memory.versions)
+    return _allowing_for_a_cut(found, scene)
 
 
 def why_text(
@@ -64,7 +67,7 @@ def why_text(
         found = replace(
             found, message=f"{found.message} {judge.model} judged the closest memories."
         )
-    return _with_other_values(found, scene, candidates.matcher)
+    return _allowing_for_a_cut(_with_other_values(found, scene, candidates.matcher), scene)
 
 
 def _diagnose(scene: Scene, inquiry: Inquiry, lookup: Lookup, candidates: Candidates) -> Diagnosis:
@@ -79,8 +82,14 @@ def _diagnose(scene: Scene, inquiry: Inquiry, lookup: Lookup, candidates: Candid
     own = followed if best and best.is_own else None
     if own and own.stage is Stage.LOADED:
         return own
+    if scene.turn is None:  # a search by a script, which has no prompt or chat to look in
+        return followed or not_found(scene, inquiry, lookup, candidates, follower)
     in_prompts = PromptSearch(SessionHistory(scene, inquiry, lookup), matcher)
-    loaded = in_prompts.loaded(in_question=own is None)
+    unasked = next(iter(question_missing.check(scene, inquiry)), None)
+    loaded = in_prompts.loaded(in_question=own is None and not unasked)
+    is_stored = best and best.is_own and not best.is_transcript
+    if unasked and not (loaded or is_stored) and matcher.expected.fit(scene.question):
+        return Diagnosis(Stage.DROPPED_FROM_HISTORY, unasked.message)
     if own:
         if loaded is None or (loaded.guess and not own.guess):
             return own
@@ -138,6 +147,18 @@ def _ask(judge: Judge, scene: Scene, candidates: Candidates) -> bool:
         matcher.assume(content, SURE if formatting.text(content) in chosen else NO_MATCH)
     candidates.judged = len(shown) >= len(contents)
     return True
+
+
+def _allowing_for_a_cut(found: Diagnosis, scene: Scene) -> Diagnosis:
+    """A fact that was sent may not have been read, if the server cut the prompt."""
+    cuts = (cut for cut in prompt_tokens.cuts(scene) if cut.prompt is answering_prompt(scene))
+    if found.stage is not Stage.LOADED or (cut := next(cuts, None)) is None:
+        return found
+    if cut.may_be_a_cache:
+        return replace(found, message=f"{found.message} But the {cut}, and may have cut it.")
+    message = f"It was in the prompt that was sent, but the {cut}. The server seems to have cut "
+    message += "the prompt, so the model may never have read it."
+    return replace(found, stage=Stage.TRUNCATED, message=message, guess=True)
 
 
 def _with_other_values(found: Diagnosis, scene: Scene, matcher: FactMatcher) -> Diagnosis:

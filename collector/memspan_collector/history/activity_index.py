@@ -6,9 +6,9 @@ import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
-from memspan.conventions import Kind, Role, Word
+from memspan.conventions import DELETE_MEMORY_STORE, Kind, Role, Word
 from memspan_collector.history import user_passages
 from memspan_collector.history.dependencies import FOREVER, subject
 from memspan_collector.history.history import History
@@ -25,6 +25,7 @@ class Topic(Word):
     """A kind of activity. `subject` joins a topic to the user, owner or text that it concerns."""
 
     OWNS = "owns"
+    HOLDS = "holds"
     SAID = "said"
     SAID_BY = "said by"
     SEARCHED_ALONGSIDE = "searched alongside"
@@ -34,6 +35,7 @@ class Topic(Word):
     STORED_INPUT = "stored input"
     FAILED_WRITE = "failed write"
     WIPED = "wiped"
+    RESET = "reset"
     UNRECORDED_CALL = "unrecorded call"
 
 
@@ -68,10 +70,14 @@ def _topics(op: Operation, scene: Scene) -> Iterator[str]:
         yield subject(Topic.SEARCHED, user)
     elif op.kind is Kind.FORGET and op.gaps and not op.mentions:
         yield subject(Topic.WIPED, op.owner, op.provider)
+    if op.kind is Kind.FORGET and op.name == DELETE_MEMORY_STORE:
+        yield subject(Topic.RESET, op.provider)
     if op.input is not None and _confirms(op):
         yield subject(Topic.STORED_INPUT, user, op.input)
     if scene.history.changed_any(op):  # any other operation names only known owners
         yield from (subject(Topic.OWNS, m.owner) for m in op.mentions if m.owner is not None)
+        namespaces = {m.id.rpartition("/")[0] for m in op.mentions if m.owner is None}
+        yield from (subject(Topic.HOLDS, namespace) for namespace in namespaces if namespace)
 
 
 def invalidated_subjects(scene: Scene) -> set[str]:
@@ -99,6 +105,7 @@ class ActivityIndex:
         self._loaded: dict[str, Scene] = dict(scenes)
         self._first_turns: dict[str, str | None] = {}
         self._said_at: dict[str, int] = {}
+        self._was_reset: dict[str | None, bool] = {}
 
     def scene(self, key: str) -> Scene | None:
         """Return a scene by its key, and record that findings depend on the scene."""
@@ -197,6 +204,15 @@ class ActivityIndex:
             for op in reversed(scene.operations):
                 if op.ended == activity.time and wanted in _topics(op, scene):
                     yield op
+
+    def resets(self, provider: str | None, since: int, until: int) -> Iterator[Operation]:
+        """Yield the operations that emptied a store of the provider, newest first."""
+        self._dependencies.always_as_of(topic := subject(Topic.RESET, provider))
+        if provider not in self._was_reset:  # cached, since every hit asks and few have a reset
+            self._was_reset[provider] = any(self._activities(topic, 0, FOREVER))
+        if self._was_reset[provider]:
+            found = self.operations(Topic.RESET, provider, until=until)
+            yield from takewhile(lambda reset: reset.ended >= since, found)
 
     def _with_scenes(self, topic: str, until: int) -> Iterator[tuple[Activity, Scene]]:
         self._dependencies.as_of(topic)

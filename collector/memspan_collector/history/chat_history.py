@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from memspan._text.match.candidate import is_distinctive
@@ -241,7 +241,7 @@ class SessionHistory:
                 )
                 if replaces and not _is_commentary(text, messages):
                     return Summary(text, turn, sources, extends)
-        return next(filter(None, map(_introduced_summary, messages)), None) if depth == 0 else None
+        return next(filter(None, map(introduced_summary, messages)), None) if depth == 0 else None
 
     def _prompt_of(self, turn: TurnSummary, reply: str) -> Operation | None:
         scene = self.load(turn)
@@ -277,10 +277,13 @@ def _is_commentary(text: str, messages: Sequence[Message]) -> bool:
     )
 
 
-def _introduced_summary(message: Message) -> Summary | None:
+@lru_cache(maxsize=256)
+def introduced_summary(message: Message) -> Summary | None:
+    """Return the summary that a message holds under a heading, such as "Chat summary:"."""
     if message.role == "summary":
         return Summary(message.text)
-    heading = _SUMMARY_HEADING.search(message.text) if message.role != "tool" else None
+    may_have_one = message.role != "tool" and "summary" in message.text.lower()  # a quick test
+    heading = _SUMMARY_HEADING.search(message.text) if may_have_one else None
     # Instructions mention summaries too, so require a colon, line break or tag, and then text.
     body = heading and re.match(
         r"[^\n:.]{0,40}(?::|\n|(?<=>))\s*(\S.*)", message.text[heading.end() :], re.DOTALL

@@ -302,7 +302,8 @@ _UNSEEN = {
         "No turn was seen",
         "No model call was recognised, so no prompt could be checked. `memspan doctor` lists what "
         "memspan can see. Otherwise put each question's work inside "
-        "`with memspan.turn(question):`.",
+        "`with memspan.turn(question):`. For a script that only adds and searches, use "
+        "`memspan check` and `memspan why --expect TEXT`.",
     ),
     Unseen.MEMORY: (
         "No memory was seen",

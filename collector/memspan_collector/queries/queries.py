@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
-from memspan_collector.diagnosis import why
+from memspan_collector.diagnosis import search_causes, why
 from memspan_collector.diagnosis.stages import Diagnosis
 from memspan_collector.errors import MemspanError, NotFound
 from memspan_collector.gc_control import gc_paused
@@ -269,23 +269,29 @@ class Queries:
     @gc_paused()
     def why(
         self,
-        turn: str,
+        turn: str | None,
         expect: str | None,
         memory: str | None = None,
         judge: Judge | None = None,
         *,
         thorough: bool = False,
     ) -> Diagnosis:
-        """Find the stage at which a fact, given as text or as a memory's id, was lost."""
+        """Find the stage at which a fact, given as text or as a memory's id, was lost.
+
+        Without a turn, this looks at a search that was made outside any turn.
+        """
         if (expect is None) == (memory is None) or not (expect or memory or "").strip():
             raise MemspanError(
                 "Give either the text that you expected (--expect) or an id (--memory)."
             )
+        inquiry = self._inquiry()
+        if turn is None:
+            scene = search_causes.search_outside_turns(expect or "", inquiry)
+        else:
+            scene, _ = self.scene(turn, inquiry)
         if memory is None:
-            return why.why_text(
-                expect or "", *self._scene(turn), self.lookup, judge, thorough=thorough
-            )
-        return why.why_memory(self.resolve("memory", memory), *self._scene(turn), self.lookup)
+            return why.why_text(expect or "", scene, inquiry, self.lookup, judge, thorough=thorough)
+        return why.why_memory(self.resolve("memory", memory), scene, inquiry, self.lookup)
 
     def why_text_or_id(self, turn: str, expected: str) -> Diagnosis:
         """Diagnose `expected` as text, and as a memory's id if no memory has that text."""

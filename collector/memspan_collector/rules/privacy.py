@@ -1,13 +1,14 @@
 """Privacy rules: leaks between users, unsafe or ineffective deletions, and stored secrets."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import orjson
 
 from memspan.conventions import MASK, Role
 from memspan_collector import formatting
 from memspan_collector.formatting import quote
+from memspan_collector.history import resets
+from memspan_collector.history.activity_index import Topic
 from memspan_collector.history.compaction import is_compaction
 from memspan_collector.history.facts import Fact
 from memspan_collector.history.inquiry import Inquiry
@@ -144,7 +145,31 @@ def _doubt(severity: Severity) -> str:
     "Delete from every index and cache, and delete or rebuild what was made from the memory.",
 )
 def forgotten_returned(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
-    return clock_skew.check(scene.facts, inquiry, partial(_forgotten, scene, inquiry), _came_back)
+    def find(fact: Fact, at: Operation) -> Ordered | None:
+        return _forgotten(scene, inquiry, fact, at) or _survived_a_reset(scene, inquiry, fact, at)
+
+    return clock_skew.check(scene.facts, inquiry, find, _came_back)
+
+
+def _survived_a_reset(scene: Scene, inquiry: Inquiry, fact: Fact, at: Operation) -> Ordered | None:
+    reset = resets.reset_since_written(fact.memory, at, inquiry)
+    if reset is None or not _clearly_after(reset, at, scene):
+        return None
+    if fact.hit and (fact.hit.written_at or 0) > reset.started:
+        return None  # the provider says that it was stored again
+    if any(inquiry.activity.operations(Topic.UNRECORDED_CALL, until=at.ended)):
+        return None  # bulk work that was not recorded may have stored it again
+    sighting = Sighting(
+        f"{fact.name} came back after {resets.described(reset)}.",
+        [fact.id],
+        [
+            clues.reported("the store was reset", reset),
+            clues.inferred("it was written to that store before the reset, and not since"),
+            clues.used(fact),
+        ],
+        problem=reset.span,
+    )
+    return Ordered(sighting, reset, fact.memory.last_write(at.position))
 
 
 def _forgotten(scene: Scene, inquiry: Inquiry, fact: Fact, at: Operation) -> Ordered | None:

@@ -1,5 +1,6 @@
 """Rules that find a memory lost on its way from the store to the prompt."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
@@ -20,6 +21,7 @@ _SCORE_NOISE = 1e-6
 _LISTED = 10
 # A memory came from the user if the question has this share of the memory's words.
 _FROM_THE_USER = 0.5
+_NO_ROOM = re.compile(r"budget|token|room|space|window|too (?:long|large|big)|\bfit", re.IGNORECASE)
 
 
 @rule(
@@ -54,6 +56,7 @@ def recall_failed(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     "Check that the template has a slot for memories, and that nothing trims it afterwards.",
 )
 def not_in_prompt(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
+    yield from _top_hit_cut(scene, inquiry)
     prompts = scene.of_kind(Kind.PROMPT)
     if not prompts or not scene.whole:
         return
@@ -87,6 +90,33 @@ def not_in_prompt(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
             Severity.WARNING,  # the app may have reworded them
             problem="no hit",
         )
+
+
+def _top_hit_cut(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
+    """Find a search's best hit that was left out for lack of room, while worse hits were loaded."""
+    for fact in scene.facts:
+        if fact.loaded is not False or fact.loads or is_retired(fact.status):
+            continue
+        search = next((op for op, hit in fact.hits if hit.rank == 1 and op.query), None)
+        is_for_room = _NO_ROOM.search(fact.drop_reason or "")
+        if search is None or (fact.selected is False and not is_for_room):
+            continue
+        worse = [each for each in scene.loaded if any(op is search for op, _ in each.hits)]
+        if not (worse or is_for_room) or inquiry.corrections.of(fact.memory, fact.moment):
+            continue
+        if any(each.content == fact.content for each in scene.loaded):
+            continue
+        instead = f", while {listing([each.name for each in worse])} did" if worse else ""
+        reason = f" The app's reason: {formatting.quote(fact.drop_reason)}." if is_for_room else ""
+        yield Sighting(
+            f"The top hit, {fact.name}, did not reach the prompt{instead}."
+            + (reason or " A budget may have cut it."),
+            [fact.id],
+            [clues.used(fact), *map(clues.used, worse[:1])],
+            Severity.INFO,
+            problem="top hit",
+        )
+        return
 
 
 @rule(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from memspan.conventions import Kind, Role
 from memspan_collector import formatting
 from memspan_collector.formatting import quote
-from memspan_collector.history import claims, queued_writes
+from memspan_collector.history import claims, lost_extractions, queued_writes
 from memspan_collector.history.activity_index import WRITES
 from memspan_collector.history.changed_values import changed_value
 from memspan_collector.history.corrections import same_text
@@ -59,7 +59,9 @@ def lost_write(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
         named: list[Mention | None] = [*(op.having(Role.WRITTEN) or op.having(Role.SUBJECT))]
         for written in named or [None]:
             if not _succeeded_later(op, written, scene, inquiry):
-                failed[written.id if written else op.input] = _unwritten(op, written, inquiry)
+                failed[written.id if written else op.input] = _lost_in_extraction(
+                    op, written, scene
+                ) or _unwritten(op, written, inquiry)
     yield from failed.values()
     yield from _unextracted_writes(scene, inquiry)
     for event in scene.events:
@@ -129,6 +131,23 @@ def _succeeded_later(
         )
         for event in memory.events
         if event.position > op.position
+    )
+
+
+def _lost_in_extraction(op: Operation, written: Mention | None, scene: Scene) -> Sighting | None:
+    if (cause := lost_extractions.cause(op)) is None:
+        return None
+    # An add may be given the whole conversation, of which only the newest message is new.
+    said = scene.question if (scene.question or "\0") in (op.input or "") else op.input
+    lost = f"lost {quote(written.content, written.id)}" if written else "stored nothing"
+    evidence = [clues.observed("the provider called a model during the add", op)]
+    if op.error == lost_extractions.NOT_STORED:
+        evidence.append(clues.inferred("the fact is new, and is not among those that were stored"))
+    return Sighting(
+        f"The add of {quote(said)} raised no error, but {lost}: {cause}.",
+        [written.id] if written else [],
+        evidence,
+        problem=repr((op.provider, op.error)),
     )
 
 

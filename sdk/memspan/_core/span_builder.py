@@ -28,6 +28,7 @@ __all__ = ["MAX_RECORDS", "Error", "SpanBuilder"]
 
 _SENDING = Guard("send a span")
 _PREVIOUS = Role.PREVIOUS.value
+_MAX_TOKENS = 2**40  # the collector rejects a span with a higher count
 
 
 class SpanBuilder(RecordList):
@@ -107,6 +108,10 @@ class SpanBuilder(RecordList):
             self._attributes[names.FILTERS] = "{}"
         else:
             self.set_text(names.FILTERS, filters)
+
+    def set_input_tokens(self, count: object) -> None:
+        if type(count) is int and 0 < count < _MAX_TOKENS:
+            self._attributes[names.INPUT_TOKENS] = count
 
     def set_user_and_session(self, user: object, session: object) -> None:
         self._user_and_session = (user, session)

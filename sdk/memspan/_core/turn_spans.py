@@ -98,7 +98,7 @@ def record_session(turn_id: str, session: object, user: object) -> None:
             pass  # the span needs only the turn's ids, which every span carries
 
 
-def record_answer(turn: TurnState, answer: object) -> None:
+def record_answer(turn: TurnState, answer: object, input_tokens: object = None) -> None:
     """Record an answer that the program or a framework declared."""
     if (recorder := active.recorder) is not None:
         with SpanBuilder(recorder, turn, Kind.ANSWER) as builder:
@@ -107,6 +107,7 @@ def record_answer(turn: TurnState, answer: object) -> None:
                 builder.discard()  # already recorded as the model's reply
             turn.output, turn.answer_declared = said, True
             builder.set_text(names.OUTPUT, said)
+            builder.set_input_tokens(input_tokens)
 
 
 def record_reply(turn: TurnState, call: CallInfo, error: Error) -> None:
@@ -119,8 +120,7 @@ def record_reply(turn: TurnState, call: CallInfo, error: Error) -> None:
         return
     with SpanBuilder(recorder, turn, Kind.ANSWER, error, started=call.started) as builder:
         _describe_call(builder, call)
-        if call.reply.input_tokens:
-            builder.set_number(names.INPUT_TOKENS, call.reply.input_tokens)
+        builder.set_input_tokens(call.reply.input_tokens)
         if is_answer:
             turn.output = text
         if is_kept:

@@ -94,7 +94,7 @@ def record_unnamed_delete(call: Call, gap: str, owner: object = None, store: obj
 def record_reset(call: Call, gap: str, *, store: object = None, log: bool = True) -> None:
     """Record a call that empties a whole store without naming its memories."""
     with start_span(call, Kind.FORGET, store=store) as builder:
-        builder.set(names.OPERATION_NAME, "delete_memory_store")
+        builder.set(names.OPERATION_NAME, names.DELETE_MEMORY_STORE)
         if call.error is None:
             builder.gap(gap, log=log)
 

@@ -18,7 +18,6 @@ Json = dict[str, Any]
 # The tools through which Pydantic AI, LiteLLM, smolagents and Google ADK take a model's answer.
 _OUTPUT_TOOLS = ("json_tool_call", "final_answer", "set_model_response")
 _OUTPUT_TOOL_PREFIX = "final_result"
-_MAX_TOKENS = 2**40  # the collector rejects a span with a higher count
 
 
 class Post(NamedTuple):
@@ -104,7 +103,7 @@ class ReplyReader:
         if isinstance(usage, dict):
             total = sum(count for name in fields if type(count := usage.get(name)) is int)
             # A stream's last event may repeat only some of the fields.
-            if (self.reply.input_tokens or 0) < total < _MAX_TOKENS:
+            if (self.reply.input_tokens or 0) < total:
                 self.reply.input_tokens = total
 
     def on_server_tool(self) -> None:

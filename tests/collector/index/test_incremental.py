@@ -227,6 +227,41 @@ def a_write_for_someone_who_turns_out_to_be_a_user():
     told(user="u2")
 
 
+def a_write_that_an_empty_search_missed():
+    told(TEA)
+    with turn() as empty:
+        empty.retrieve("green tea", [], filters={})
+
+
+def a_deletion_that_explains_an_empty_search():
+    memspan.store(TEA, embedder="small")
+    memspan.forget(["tea"])
+    with turn() as empty:
+        empty.retrieve("green tea", [], embedder="large")
+
+
+def a_read_that_shows_a_write_to_be_outdated():
+    told(TEA)
+    memspan.retrieve("q", [TEA])
+    told(note("tea", f"{TEA.content}, and is allergic to sesame"))
+    memspan.update(note("tea", "Prefers green tea each morning"))
+
+
+def a_turn_that_asked_what_the_next_one_searched_for():
+    with turn("What do I drink?") as first:
+        first.retrieve("home", [SF])
+    with turn("Where do I live?") as second:
+        second.retrieve("What do I drink?", [TEA])
+        second.load([TEA])
+
+
+def the_first_of_several_retirements():
+    told(SF, TEA, WEB)
+    memspan.store(note("trip", "Visited Porto"))
+    for id_ in ("sf", "tea", "web"):
+        memspan.supersede(id_, by="trip")
+
+
 @pytest.mark.parametrize(
     "story",
     [
@@ -237,6 +272,9 @@ def a_write_for_someone_who_turns_out_to_be_a_user():
         *(an_owner_that_shows_later, a_message_that_turns_out_to_be_anothers),
         *(a_message_that_this_user_turns_out_to_have_said_too, a_key_that_turns_out_to_be_a_user),
         a_write_for_someone_who_turns_out_to_be_a_user,
+        *(a_write_that_an_empty_search_missed, a_deletion_that_explains_an_empty_search),
+        *(a_read_that_shows_a_write_to_be_outdated, the_first_of_several_retirements),
+        a_turn_that_asked_what_the_next_one_searched_for,
     ],
 )
 def test_a_later_or_late_span_changes_an_earlier_verdict(story, recording, tmp_path):

@@ -62,7 +62,43 @@ def rare_faults():
     recall("cut short", hits(guess), Presence.PARTIAL)
     recall("left out", hits(allergy), Presence.ABSENT)
     recall("failed", [], error="Timeout")
+    reported_faults(history, memory)
     return history.operations
+
+
+def reported_faults(history, memory):
+    add, own = history.add, {"user": "eve", "session": "chat-4"}
+
+    def turn(question, *steps):
+        common = {"turn": f"turn-{len(history.operations)}", **own}
+        for kind, mentions, fields in steps:
+            add(kind, common, mentions, **fields)
+        add(Kind.TURN, common, input=question, turn_spans=len(steps))
+
+    def search(query, *found, **fields):
+        hits = [replace(each, role=Role.HIT) for each in found]
+        return Kind.RETRIEVE, hits, {"query": query, "owner": "eve", **fields}
+
+    def prompt(messages, *held):
+        checks = [replace(each, role=Role.CHECKED, presence=Presence.WHOLE) for each in held]
+        return Kind.PROMPT, checks, {"messages": [Message(*each) for each in messages]}
+
+    def write(id_, text, **fields):
+        return Kind.STORE, [memory(id_, text)], fields
+
+    bees, where = memory("bees", "Keeps bees on the roof"), "Where are the bees?"
+    turn("I keep bees", write("bees", bees.content, embedder="small"))
+    turn(where, search(where, embedder="large"))
+    turn(where, search(where, filters="{}"))
+    turn("Which roof is it?", prompt([("user", "Hello"), ("assistant", "Good morning to you.")]))
+    thrice = [("system", bees.content * 3), ("user", "word " * 999), ("user", "Any nuts?")]
+    reply = Kind.ANSWER, [], {"input_tokens": 512}
+    turn("Any nuts?", search("Which roof is it?", bees), prompt(thrice, bees), reply)
+    additions = (write("bees", f"{bees.content}, and {more}") for more in ("hens", "goats"))
+    turn("I keep more", search("bees", bees), *additions)
+    retired = [Mention(id_, Role.SUBJECT) for id_ in ("bees", "nuts", "Lima")]
+    add(Kind.SUPERSEDE, own, [*retired, memory("trip", "Visited Porto")])
+    add(Kind.SUMMARIZE, own, [memory("failure", "Error generating summary: timeout")])
 
 
 def contents(path):

@@ -14,6 +14,7 @@ from memspan._core.span_builder import MAX_RECORDS
 from memspan._instrument.provider_calls import Call
 from memspan._instrument.provider_spans import (
     SearchHit,
+    record_reset,
     record_search,
     record_unnamed_delete,
     start_span,
@@ -120,6 +121,10 @@ class Collection:
     def delete_unnamed(self, how: str, owner: object = None) -> None:
         gap = f"{how} does not say which records it removed"
         record_unnamed_delete(self._call, gap, owner, self._name)
+
+    def drop(self, how: str) -> None:
+        gap = f"{how} does not say which records it removed"
+        record_reset(self._call, gap, store=self._name, log=False)
 
     def gap(self, what: str) -> None:
         with start_span(self._call, Kind.GAP, store=self._name) as builder:

@@ -57,11 +57,11 @@ def _delete(call: Call) -> None:
 def _drop(call: Call) -> None:
     # Programs delete a collection in case it exists, and ignore the error.
     if call.error is None:
-        _collection(call, call.arguments["name"]).delete_unnamed("deleting a collection")
+        _collection(call, call.arguments["name"]).drop("deleting a collection")
 
 
 def _reset(call: Call) -> None:
-    Collection(call, _PROVIDER).delete_unnamed("reset()")
+    Collection(call, _PROVIDER).drop("reset()")
 
 
 _COLLECTION = {

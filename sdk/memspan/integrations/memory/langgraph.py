@@ -50,7 +50,7 @@ def _delete(call: Call, given: _Arguments, result: Any) -> None:
 
 def _get(call: Call, given: _Arguments, item: Any) -> None:
     hits = map(_hit, [] if item is None else [item])
-    record_search(call, hits, query=given["key"], store=_path(given["namespace"]), filters={})
+    record_search(call, hits, query=given["key"], store=_path(given["namespace"]))
 
 
 def _search(call: Call, given: _Arguments, items: Any) -> None:

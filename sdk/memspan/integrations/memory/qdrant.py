@@ -205,7 +205,7 @@ def _describe(call: Call) -> None:
 
 def _drop(call: Call) -> None:
     if call.result:
-        _collection(call).delete_unnamed("deleting a collection")
+        _collection(call).drop("deleting a collection")
 
 
 def _recreate(call: Call) -> None:
