@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import typer.testing
@@ -20,6 +21,15 @@ ROOT = Path(__file__).parent.parent
 
 # The runner would build every command again for each call.
 typer.testing._get_command = functools.cache(typer.main.get_command)
+
+
+def until(look):
+    """Return the first true value that `look` gives."""
+    deadline = time.monotonic() + 180
+    while not (found := look()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return found
 
 
 class Recording:

@@ -19,7 +19,7 @@ from recording import ROOT, Recording
 
 COMMANDS = typer.main.get_command(app).commands
 # These start a server or a program, or name one. Their lines are parsed, but not run.
-NOT_RUN = {"collect", "ui", "demo", "run", "--endpoint", "--db", "--agent"}
+NOT_RUN = {"collect", "ui", "demo", "run", "--endpoint", "--watch", "--db", "--agent"}
 
 
 def pages_with(language):

@@ -21,6 +21,7 @@ from memspan_collector.history.facts import Evidence
 from memspan_collector.history.lineage import Trust
 from memspan_collector.history.memory import Change
 from memspan_collector.ingest.receiver import http
+from memspan_collector.ingest.receiver.access import Access
 from memspan_collector.ingest.receiver.intake import Intake
 from memspan_collector.rules import plugins
 from memspan_collector.rules.catalogue import RULES
@@ -47,7 +48,9 @@ def surface(recording, turn, test_file):
         *_named_in_source(),
         *(
             f"route {method} {route.path}"
-            for route in http.application(Intake(project.dataset.storage, None)).routes
+            for route in http.application(
+                Intake(project.dataset.storage), Access(None), bytes
+            ).routes
             for method in route.methods
         ),
     }

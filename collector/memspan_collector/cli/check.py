@@ -2,9 +2,10 @@ import os
 import sys
 from collections import Counter
 from dataclasses import replace
+from functools import partial
+from json import dumps
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import quote
 
 import typer
 from rich.table import Table
@@ -12,9 +13,10 @@ from rich.text import Text
 
 from memspan_collector import formatting
 from memspan_collector.cli import options, terminal
+from memspan_collector.cli.watch import WatchOptions, watch
 from memspan_collector.data.baseline import Baseline
 from memspan_collector.errors import MemspanError
-from memspan_collector.model import TurnSummary
+from memspan_collector.history.settings import Settings
 from memspan_collector.presentation import json_shapes, messages
 from memspan_collector.queries.queries import Queries, select
 from memspan_collector.rules import plugins
@@ -32,6 +34,7 @@ def _judging(help: str, **more: Any) -> Any:
 
 def check(
     location: options.Location,
+    watching: WatchOptions,
     policy: options.RecallPolicy = None,
     fail_on: Annotated[
         Literal["error", "warning", "info", "never"],
@@ -70,6 +73,17 @@ def check(
     if rule:
         sys.path.append(os.getcwd())
     dataset = location.open(map(plugins.load_rule, rule or ()))
+    if watching.watch:
+        if any((session, user, since, until, baseline, write_baseline, judge, require_coverage)):
+            raise MemspanError(
+                "--watch checks every turn, so it takes no filter, baseline, judge or "
+                "--require-coverage. To hide a finding, suppress it in the settings."
+            )
+        show = partial(_show_new, dataset.settings, json)
+        watch(dataset, policy or dataset.settings.policy, watching, show)
+        return
+    if watching != WatchOptions():
+        raise MemspanError("--metrics-port and --host need --watch.")
     times = options.moment("--since", since), options.moment("--until", until)
     selection = select(session, user, *times)
     if judge and (left := dataset.queries().consult(judge, selection, max_calls)):
@@ -84,10 +98,7 @@ def check(
             f"Wrote {formatting.count(len(report.problems), 'problem')} to {write_baseline}."
         ]
 
-    def link(turn: TurnSummary | None) -> str | None:
-        viewer = dataset.settings.viewer_url.rstrip("/")
-        return None if turn is None else f"{viewer}/?turn={quote(turn.id)}"
-
+    link = partial(messages.turn_link, dataset.settings)
     if json:
         counts = Counter(finding.problem for finding in report.findings)
         extras = ({"count": counts[f.problem], "url": link(f.turn)} for f in report.findings)
@@ -113,6 +124,14 @@ def check(
     may_fail = fail_on != "never" and not write_baseline
     if may_fail and any(f.severity.at_least(Severity(fail_on)) for f in report.findings):
         raise typer.Exit(1)
+
+
+def _show_new(settings: Settings, as_json: bool, finding: Finding) -> None:
+    url = messages.turn_link(settings, finding.turn)
+    if as_json:
+        print(dumps(json_shapes.finding_as_json(finding) | {"url": url}), flush=True)
+    else:
+        terminal.say(describe_finding(finding, *_where([finding]), ("Open", url)), "")
 
 
 def _only_new(report: Report, known: Baseline, queries: Queries) -> tuple[Report, list[str]]:

@@ -1,5 +1,4 @@
 import contextlib
-import os
 from typing import Annotated
 
 import typer
@@ -29,24 +28,44 @@ def collect(
             help="Have ClickHouse delete older spans, from now on; 0 keeps all.",
         ),
     ] = None,
+    check: Annotated[
+        bool | None,
+        typer.Option(
+            "--check/--no-check",
+            help="Check new turns, and publish metrics and findings. Default: only on SQLite.",
+        ),
+    ] = None,
 ) -> None:
     """Receive spans over OTLP, from memspan or any other sender."""
     from memspan_collector.ingest.receiver import server
+    from memspan_collector.ingest.receiver.access import Access
     from memspan_collector.ingest.receiver.intake import Intake
+    from memspan_collector.monitor import metrics, prometheus, running
 
-    storage = location.open().storage
-    intake = Intake(storage, os.environ.get("MEMSPAN_TOKEN", "").strip() or None)
-    server.check_address(intake, host)
+    storage = (dataset := location.open()).storage
+    intake, access = Intake(storage), Access.from_environment()
+    access.check_listening_address(host)
     if keep_days is not None:
         storage.keep(keep_days)
     # A store that cannot be used is reported now, and not to the first sender.
     with storage.open_to_add(), storage.open():
         terminal.say(f"Collecting into {storage.name}. Ctrl-C stops.")
-    # Only a SQLite store is indexed here: collectors for ClickHouse keep no local state.
-    with (
-        workers.running(index.keep_up_to_date, storage)
-        if storage.is_a_file
-        else contextlib.nullcontext()
-    ):
-        server.serve(intake, host, port, grpc_port, terminal.say)
+    # By default, collectors for ClickHouse keep no local state, so that any number can run.
+    monitoring = None
+    if storage.is_a_file if check is None else check:
+        to = running.find_endpoints(host, (port, grpc_port))
+        monitoring = running.Monitoring(dataset, dataset.settings.policy, "collect", to)
+        terminal.say(*monitoring.describe())
+
+    def scrape() -> bytes:
+        own = {metrics.RECEIVED_SPANS: intake.stored, metrics.REJECTED_SPANS: intake.rejected}
+        text = prometheus.text(metrics.Sample(*item) for item in own.items())
+        return text + (monitoring.prometheus_text() if monitoring else b"")
+
+    with contextlib.ExitStack() as stack:
+        if monitoring is not None:
+            stack.enter_context(monitoring.run_apart(location.config))
+        elif storage.is_a_file:
+            stack.enter_context(workers.running(index.keep_up_to_date, storage))
+        server.serve(intake, access, scrape, host, port, grpc_port, terminal.say)
     terminal.say(f"Stopped: {count(intake.stored, 'span')} taken, {intake.rejected:,} rejected.")

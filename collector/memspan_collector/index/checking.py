@@ -151,7 +151,10 @@ class Checker:
         for rows in ("findings WHERE +", "suspects WHERE +", "unchecked WHERE "):
             drop = f"DELETE FROM {rows}ruleset = ? AND scene IN (...)"
             database.among(drop, results.scenes, self.ruleset)
-        database.many("INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)", results.findings)
+        columns = "ruleset, scene, rank, problem, hidden_by, memories, finding"
+        database.many(
+            f"INSERT INTO findings ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", results.findings
+        )
         database.many("INSERT INTO suspects VALUES (?, ?, ?)", results.suspects)
         database.many(
             "INSERT OR IGNORE INTO dependencies VALUES (?, ?, ?, ?, ?)", results.dependencies

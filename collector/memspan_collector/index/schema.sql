@@ -171,7 +171,8 @@ CREATE TABLE findings (
     problem TEXT NOT NULL,
     hidden_by INTEGER,
     memories TEXT NOT NULL,  -- the hash of each id, between spaces
-    finding BLOB NOT NULL
+    finding BLOB NOT NULL,
+    serial INTEGER PRIMARY KEY AUTOINCREMENT  -- lets a monitor ask for the rows since its last look
 );
 CREATE INDEX findings_by_scene ON findings (scene, ruleset);
 CREATE INDEX findings_by_problem ON findings (ruleset, hidden_by, problem, rank, scene);

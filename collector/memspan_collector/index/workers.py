@@ -11,6 +11,9 @@ from collections.abc import Callable, Iterator
 from memspan_collector.gc_control import collect_less_often
 from memspan_collector.storage import Storage
 
+before_exit = contextlib.ExitStack()
+"""What a worker's task puts here is closed before the worker is cut off."""
+
 
 @contextlib.contextmanager
 def running(task: Callable[..., None], storage: Storage, *arguments: object) -> Iterator[None]:
@@ -38,4 +41,7 @@ def serve() -> None:
     task, paths, arguments = pickle.load(sys.stdin.buffer)
     threading.Thread(target=task, args=(Storage(*paths), *arguments), daemon=True).start()
     sys.stdin.buffer.read()  # returns when the parent closes the pipe or dies
-    os._exit(0)
+    try:
+        before_exit.close()
+    finally:
+        os._exit(0)

@@ -5,6 +5,7 @@ Everything here is plain text that may hold users' words: escape it where it is 
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from urllib import parse
 
 from memspan.conventions import Kind, Presence, Role
 from memspan_collector.formatting import (
@@ -22,6 +23,7 @@ from memspan_collector.history.facts import Fact
 from memspan_collector.history.history import History, WriteOutcome, merge_outcome
 from memspan_collector.history.memory import Change, Event, Version
 from memspan_collector.history.newer import Lead
+from memspan_collector.history.settings import Settings
 from memspan_collector.model import Health, Operation, TurnSummary
 from memspan_collector.queries.complaints import Complaint
 from memspan_collector.queries.memories import Tally
@@ -317,3 +319,9 @@ _UNSEEN = {
 def unseen(what: Unseen) -> tuple[str, str]:
     """Return a title and advice. Code in the advice is between backticks."""
     return _UNSEEN[what]
+
+
+def turn_link(settings: Settings, turn: TurnSummary | None) -> str | None:
+    """Return the address of a turn's page in the viewer."""
+    viewer = settings.viewer_url.rstrip("/")
+    return None if turn is None else f"{viewer}/?turn={parse.quote(turn.id)}"

@@ -28,7 +28,7 @@ class Dataset:
         self.storage = Storage(dir, db, window=window)
         self.folder, self.progress = self.storage.folder, progress
         own = list(rules)
-        all_rules = plugins.all_rules(own)
+        self.rules = all_rules = plugins.all_rules(own)
         self.settings = config_file.load(
             None if config is None else Path(config),
             near=(Path.cwd(), self.folder.parent),

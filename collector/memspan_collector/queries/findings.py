@@ -166,6 +166,22 @@ class FindingQueries:
         n = self._database.value(query, key, self._ruleset) if self._ruleset else None
         return None if n is None else self._shown_in(n)
 
+    def unchecked(self, keys: Collection[str]) -> set[str]:
+        """Return those of these scenes that need to be checked."""
+        query = "SELECT key FROM scenes CROSS JOIN unchecked ON scene = n WHERE ruleset = ?"
+        rows = self._database.among(f"{query} AND key IN (...)", keys, self._ruleset)
+        return {key for (key,) in rows}
+
+    def scenes_since(self, cursor: str | None) -> tuple[list[str], str]:
+        """Return the keys of the scenes whose findings were stored after a cursor, and the next."""
+        numbering = f"{self._database.build_id()} {self._ruleset}"
+        earlier, _, last = (cursor or "").rpartition(" ")
+        after = int(last) if earlier == numbering else 0
+        newest = self._database.value("SELECT max(serial) FROM findings") or after
+        query = f"SELECT DISTINCT key FROM findings CROSS JOIN scenes ON n = scene WHERE +{_SHOWN}"
+        keys = self._database.column(f"{query} AND serial > ?", self._ruleset, after)
+        return keys, f"{numbering} {newest}"
+
     def suspects(self, selection: Selection, start: int, limit: int) -> Slice[Suspect]:
         chosen, values = _within(selection, "suspects")
         listed = f"FROM suspects WHERE ruleset = ? AND {chosen}"

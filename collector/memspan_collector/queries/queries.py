@@ -153,6 +153,17 @@ class Queries:
             self._findings[policy] = revision, self._finding_queries(policy, ruleset)
         return self._findings[policy][1]
 
+    def check_batch(self, policy: Policy) -> tuple[FindingQueries, bool]:
+        """Check one batch of scenes. Return queries on the findings, and whether any are left."""
+        checker = self.view.checker(policy)
+        waiting = checker.waiting(Selection())
+        checker.run(waiting[:SCENES_PER_BATCH], no_progress)
+        return self._finding_queries(policy, checker.ruleset), len(waiting) > SCENES_PER_BATCH
+
+    def stored_findings(self, policy: Policy) -> FindingQueries:
+        """Return queries on the findings so far, without running any rule."""
+        return self._finding_queries(policy, self.view.known_ruleset(policy))
+
     def consult(self, judge: Judge, selection: Selection, max_calls: int) -> int:
         """Store the judge's verdicts on possible corrections; return how many were not asked."""
         scenes = self._newest_scenes(selection, None, SCENES_PER_BATCH)
@@ -261,7 +272,7 @@ class Queries:
     def replay(self, turn: str, policy: str | None = None) -> Replay:
         chosen = self.policy(policy)
         scene, inquiry = self.scene(turn)
-        cached = self._finding_queries(chosen, self.view.known_ruleset(chosen)).of_scene(scene.key)
+        cached = self.stored_findings(chosen).of_scene(scene.key)
         if cached is None:
             return replay(scene, inquiry, self.view.config.rules, chosen)
         return Replay.showing(scene, cached)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from typing import Literal
 from urllib.parse import urlsplit
 
 from memspan._guard import warn_once
@@ -16,6 +17,8 @@ WHY_DISABLED = {
     "record all the same. To opt out of CrewAI's telemetry alone, set "
     "CREWAI_DISABLE_TELEMETRY=true instead.",
 }
+
+Signal = Literal["traces", "metrics"]
 
 _TRACES_PATH = "/v1/traces"
 _GRPC_PORT = 4317
@@ -39,21 +42,25 @@ class Destination:
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def find(endpoint: str | None = None, protocol: str | None = None) -> Destination | None:
-    """Return the endpoint to export to, or None if spans stay on this machine.
+def find(
+    endpoint: str | None = None, protocol: str | None = None, signal: Signal = "traces"
+) -> Destination | None:
+    """Return the endpoint to export to, or None if the signal stays on this machine.
 
     Raises:
         BadSetting: The endpoint or the protocol is invalid.
     """
-    exact = None if endpoint else _setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    exact = None if endpoint else _setting(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT")
     url = endpoint or exact or _setting("OTEL_EXPORTER_OTLP_ENDPOINT")
-    exporters = (_setting("OTEL_TRACES_EXPORTER") or "otlp").lower()
+    exporters = (_setting(f"OTEL_{signal.upper()}_EXPORTER") or "otlp").lower()
     if not url or (not endpoint and "otlp" not in exporters):
         return None
-    return parse(url, protocol or otlp_setting("PROTOCOL"), add_path=not exact)
+    return parse(url, protocol or otlp_setting("PROTOCOL", signal), signal, add_path=not exact)
 
 
-def parse(url: str, protocol: str | None, *, add_path: bool = True) -> Destination:
+def parse(
+    url: str, protocol: str | None, signal: Signal = "traces", *, add_path: bool = True
+) -> Destination:
     """Complete an endpoint's URL and protocol, or raise `BadSetting` if either is invalid."""
     try:
         parts = urlsplit(url if "://" in url else f"//{url}")
@@ -67,15 +74,16 @@ def parse(url: str, protocol: str | None, *, add_path: bool = True) -> Destinati
     if protocol not in _PROTOCOLS:
         raise BadSetting(f"the OTLP protocol must be grpc or http/protobuf, not {protocol!r}")
     if _PROTOCOLS[protocol] == "grpc":
-        insecure = _is_on("OTEL_EXPORTER_OTLP_TRACES_INSECURE", "OTEL_EXPORTER_OTLP_INSECURE")
+        insecure = _is_on(
+            f"OTEL_EXPORTER_OTLP_{signal.upper()}_INSECURE", "OTEL_EXPORTER_OTLP_INSECURE"
+        )
         scheme = parts.scheme or ("http" if insecure else "https")
         return Destination(f"{scheme}://{parts.netloc}", "grpc")
     if not parts.scheme:
         raise BadSetting("the OTLP endpoint must start with http:// or https://")
     if add_path:
-        parts = parts._replace(
-            path=parts.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH
-        )
+        base = parts.path.rstrip("/").removesuffix(_TRACES_PATH)
+        parts = parts._replace(path=f"{base}/v1/{signal}")
     return Destination(parts.geturl(), "http")
 
 
@@ -104,8 +112,9 @@ def disabled_by() -> str | None:
     return OTEL_SWITCH if (_setting(OTEL_SWITCH) or "").lower() == "true" else None
 
 
-def otlp_setting(name: str) -> str | None:
-    return _setting(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or _setting(f"OTEL_EXPORTER_OTLP_{name}")
+def otlp_setting(name: str, signal: Signal = "traces") -> str | None:
+    own = _setting(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}")
+    return own or _setting(f"OTEL_EXPORTER_OTLP_{name}")
 
 
 def _setting(name: str) -> str | None:

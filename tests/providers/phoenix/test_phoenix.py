@@ -3,7 +3,6 @@
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -11,20 +10,16 @@ import requests
 
 import memspan
 from memspan import Record
+from otlp import collector
+from recording import until
+from scenario import note, recalled, told
 
 SERVE = Path(__file__).with_name("serve.py")
 
 
-def until(look):
-    deadline = time.monotonic() + 300
-    while not (found := look()):
-        assert time.monotonic() < deadline
-        time.sleep(0.25)
-    return found
-
-
-@pytest.fixture
-def phoenix(tmp_path):
+@pytest.fixture(scope="module")
+def phoenix(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("phoenix")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with subprocess.Popen([sys.executable, SERVE, tmp_path, str(port)]) as server:
@@ -62,3 +57,26 @@ def test_a_retrieval_shows_as_documents(folder, phoenix):
     assert whole["attributes"]["output.value"] == "One fact."
     prompt = spans["memspan.prompt"]["attributes"]
     assert prompt["llm.input_messages.0.message.role"] == "system"
+
+
+def test_a_finding_shows_inside_its_turn(folder, phoenix, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", f"{phoenix.url}/v1/traces")
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "openinference.project.name=shop")
+    memspan.init(folder.path, openinference=True)
+    told(theirs := note("theirs", "Takes insulin every morning", owner="u2"), user="u2")
+    leaking = recalled(theirs)
+    until(memspan.flush)
+
+    def stored():
+        answer = requests.get(f"{phoenix.url}/v1/projects/shop/spans", timeout=60)
+        return answer.ok and len(found := answer.json()["data"]) > len(folder.spans()) and found
+
+    with collector(folder):
+        spans = {span["context"]["span_id"]: span for span in until(stored)}
+    (finding,) = (span for span in spans.values() if span["span_kind"] == "EVALUATOR")
+    turn, attributes = spans[finding["parent_id"]], finding["attributes"]
+    assert (turn["name"], turn["attributes"]["memspan.turn.id"]) == ("memspan.turn", leaking.id)
+    assert finding["context"]["trace_id"] == turn["context"]["trace_id"]
+    assert attributes["gen_ai.evaluation.name"] == "scope-leak"
+    assert attributes["output.value"].endswith(f"/?turn={leaking.id}")
+    assert "insulin" not in str(spans)

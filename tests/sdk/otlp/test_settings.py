@@ -32,7 +32,7 @@ def say_it_everywhere():
         memspan.store(Record("b", nested), error=CANARY)
         memspan.store(Record("c", score=CANARY, expires_at=CANARY))
         memspan.update(record, reason=CANARY)
-        memspan.retrieve(CANARY, [record], dropped={"a": CANARY})
+        memspan.retrieve(CANARY, [record], dropped={"a": CANARY}, filters={"kind": CANARY})
         memspan.retrieve(nested, [CANARY.encode()], error=KeyError(CANARY))
         memspan.summarize(Record("s", CANARY), ["a"], CANARY)
         memspan.supersede("a", Record("d", CANARY), reason=CANARY)

@@ -7,7 +7,8 @@ import grpc
 
 from memspan._otlp import protobuf
 from memspan_collector.errors import MemspanError
-from memspan_collector.ingest.receiver.intake import MAX_BYTES, MAX_REQUESTS, Intake, Refusal
+from memspan_collector.ingest.receiver.access import Access, Refusal
+from memspan_collector.ingest.receiver.intake import MAX_BYTES, MAX_REQUESTS, Intake
 
 _CODES = {
     HTTPStatus.UNAUTHORIZED: grpc.StatusCode.UNAUTHENTICATED,
@@ -15,13 +16,13 @@ _CODES = {
 }
 
 
-def start(intake: Intake, address: str) -> tuple[grpc.Server, int]:
+def start(intake: Intake, access: Access, address: str) -> tuple[grpc.Server, int]:
     """Start the server, and return it with its port."""
 
     def export(body: bytes, context: grpc.ServicerContext) -> bytes:
         try:
             metadata = {key: value for key, value in context.invocation_metadata()}  # noqa: C416
-            intake.authorise(str(metadata.get("authorization", "")))
+            access.authorise(str(metadata.get("authorization", "")))
             with intake.slot():
                 return intake.accept(body, is_json=False).SerializeToString()
         except Refusal as refusal:

@@ -1,12 +1,11 @@
-"""Receives OTLP over HTTP, as protobuf or JSON."""
+"""Receives OTLP over HTTP, as protobuf or JSON, and serves metrics."""
 
 import asyncio
 import gzip
 import io
-import ipaddress
 import zlib
+from collections.abc import Callable
 from http import HTTPStatus
-from urllib.parse import urlsplit
 
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
@@ -19,10 +18,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from memspan._otlp.protobuf import MEDIA_TYPE as PROTOBUF
-from memspan_collector.ingest.receiver.intake import MAX_BYTES, Intake, Refusal, too_large
+from memspan_collector.errors import MemspanError
+from memspan_collector.ingest.receiver.access import Access, Refusal
+from memspan_collector.ingest.receiver.intake import MAX_BYTES, Intake, too_large
 
 JSON = "application/json"
-TRACES = "/v1/traces"
+TRACES, METRICS = "/v1/traces", "/metrics"
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 _UPLOAD_SECONDS = 60
 _HEADERS = {
     HTTPStatus.SERVICE_UNAVAILABLE: {"Retry-After": "1"},
@@ -30,10 +32,10 @@ _HEADERS = {
 }
 
 
-def application(intake: Intake) -> Starlette:
+def application(intake: Intake, access: Access, metrics: Callable[[], bytes]) -> Starlette:
     async def traces(request: Request) -> Response:
-        _check_host(request, intake)
-        intake.authorise(request.headers.get("authorization"))
+        access.check_host(request.headers.get("host", ""))
+        access.authorise(request.headers.get("authorization"))
         media_type = _media_type(request)
         if media_type not in (JSON, PROTOBUF):
             raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, f"Send {PROTOBUF} or {JSON}.")
@@ -48,34 +50,37 @@ def application(intake: Intake) -> Starlette:
         return _answer(request, HTTPStatus.OK, response)
 
     async def health(request: Request) -> Response:
-        _check_host(request, intake)
+        access.check_host(request.headers.get("host", ""))
         if intake.is_healthy():
             return JSONResponse({"status": "ok"})
         return JSONResponse({"status": "the store cannot be written"}, 503)
 
     return Starlette(
-        routes=[Route(TRACES, traces, methods=["POST"]), Route("/health", health)],
+        routes=[
+            Route(TRACES, traces, methods=["POST"]),
+            Route("/health", health),
+            _metrics_route(access, metrics),
+        ],
         exception_handlers={Refusal: _refuse, HTTPException: _refuse},
     )
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+def metrics_application(access: Access, metrics: Callable[[], bytes]) -> Starlette:
+    return Starlette(
+        routes=[_metrics_route(access, metrics)], exception_handlers={Refusal: _refuse}
+    )
 
 
-def _check_host(request: Request, intake: Intake) -> None:
-    """Refuse DNS rebinding: a web page that points its name at loopback still sends that name."""
-    try:
-        host = urlsplit("//" + request.headers.get("host", "")).hostname
-    except ValueError:
-        host = None
-    if not intake.needs_token and not is_loopback(host or ""):
-        raise Refusal(
-            HTTPStatus.FORBIDDEN, "Without a token, the Host must be localhost or 127.0.0.1."
-        )
+def _metrics_route(access: Access, metrics: Callable[[], bytes]) -> Route:
+    def scrape(request: Request) -> Response:
+        access.check_host(request.headers.get("host", ""))
+        access.authorise(request.headers.get("authorization"))
+        try:
+            return Response(metrics(), media_type=_PROMETHEUS_TEXT)
+        except MemspanError as error:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from error
+
+    return Route(METRICS, scrape)
 
 
 def _media_type(request: Request) -> str:

@@ -1,9 +1,8 @@
-"""Authorises OTLP requests and stores their spans, for both HTTP and gRPC."""
+"""Stores the spans of OTLP requests, for both HTTP and gRPC."""
 
 import codecs
 import contextlib
 import hashlib
-import hmac
 import logging
 import sqlite3
 import threading
@@ -20,6 +19,7 @@ from memspan._otlp import json_decoder, protobuf
 from memspan._otlp.json_decoder import DecodedSpan, Malformed
 from memspan_collector.errors import MemspanError
 from memspan_collector.ingest import reading
+from memspan_collector.ingest.receiver.access import Refusal
 from memspan_collector.model import Operation, Rejection
 from memspan_collector.storage import Storage
 
@@ -32,14 +32,6 @@ _CAUSES_LISTED = 3
 _UNHEALTHY_SECONDS = 30
 
 logger = logging.getLogger("memspan.collect")
-
-
-class Refusal(Exception):
-    """The request failed and may not have been stored. Sending it again does no harm."""
-
-    def __init__(self, status: HTTPStatus, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def too_large() -> Refusal:
@@ -59,27 +51,17 @@ class _Request:
 
 
 class Intake:
-    def __init__(self, storage: Storage, token: str | None) -> None:
-        self.needs_token = token is not None
+    def __init__(self, storage: Storage) -> None:
         self.stored = 0
         """Spans accepted, repeats included."""
         self.rejected = 0
         self._storage = storage
-        self._token = (token or "").encode()
         self._slots = threading.BoundedSemaphore(MAX_REQUESTS)
         self._changed = threading.Condition()
         self._waiting: list[_Request] = []
         self._is_writing = False
         self._last_error: str | None = None
         self._failed_at = 0.0
-
-    def authorise(self, header: str | None) -> None:
-        scheme, _, offered = (header or "").partition(" ")
-        matches = hmac.compare_digest(offered.strip().encode(), self._token)
-        if self.needs_token and not (matches and scheme.lower() == "bearer"):
-            raise Refusal(
-                HTTPStatus.UNAUTHORIZED, "Send the collector's token as `Authorization: Bearer …`."
-            )
 
     @contextlib.contextmanager
     def slot(self) -> Iterator[None]:

@@ -1,0 +1,1 @@
+"""Checks new turns as they arrive, and publishes metrics and findings."""
