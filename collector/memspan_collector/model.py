@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -55,6 +56,24 @@ class Message(NamedTuple):
     text: str
 
 
+class ToolCall(NamedTuple):
+    name: str
+    arguments: str
+    """JSON with sorted keys, so that equal calls are equal, or else the model's own text."""
+
+    @classmethod
+    def of(cls, name: str, arguments: Any) -> ToolCall:
+        """`arguments` is a JSON value, or its text."""
+        try:
+            value = json.loads(arguments) if arguments and isinstance(arguments, str) else arguments
+            return cls(name, json.dumps(value or {}, ensure_ascii=False, sort_keys=True))
+        except (ValueError, TypeError, RecursionError):
+            return cls(name, str(arguments))
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.arguments})"
+
+
 LOST_MESSAGE = Message("unknown", "[lost]")
 """Stands in a prompt for a message whose text was in a span that is missing."""
 
@@ -96,7 +115,16 @@ class Form(Word):
 
 
 # The fields that hold users' text, beside `Operation.messages`.
-OPERATION_TEXTS = ("query", "input", "output", "reason", "error_message", "filters")
+OPERATION_TEXTS = (
+    "query",
+    "input",
+    "output",
+    "reason",
+    "error_message",
+    "filters",
+    "tools",
+    "tool_calls",
+)
 MENTION_TEXTS = ("content", "metadata", "drop_reason")
 
 IN_TURN, ALONE = "t", "s"
@@ -169,6 +197,12 @@ class Operation:
     """For a reply, the size of its prompt as the model's server counted it."""
     filters: str | None = None
     """A search's conditions beside its owner and store, as JSON. None if they are unknown."""
+    tool_choice: str | None = None
+    """Set for a model call that offered tools; see `memspan.tool_choice` in docs/reference.md."""
+    tools: str | None = None
+    """The tools' definitions as JSON, unless the turn's last call with tools had the same."""
+    tool_calls: str | None = None
+    """For a turn's end, the tool calls in the model's last reply, as JSON."""
 
     @property
     def position(self) -> Position:

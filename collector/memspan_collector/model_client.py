@@ -2,25 +2,47 @@
 
 import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from memspan.conventions import MASK
 from memspan_collector import formatting
 from memspan_collector.errors import MemspanError
-from memspan_collector.model import Message
+from memspan_collector.model import Message, ToolCall
 
 if TYPE_CHECKING:
     from memspan._http import HttpResponse
 
 _MAX_WAIT = 30
+_NOT_A_COMPLETION = "did not answer with a chat completion"
 
 
 class NoAnswer(Exception):
     """A model call failed. The message, such as "answered HTTP 404", follows the model's name."""
+
+
+class Reply(NamedTuple):
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+
+    @classmethod
+    def of(cls, message: Any) -> "Reply":
+        """Read an assistant's message in the shape of OpenAI's chat API."""
+        try:
+            called = (call["function"] for call in message.get("tool_calls") or ())
+            calls = tuple(ToolCall.of(str(f["name"]), f.get("arguments")) for f in called)
+            text = message.get("content")
+        except (LookupError, TypeError, AttributeError):
+            raise NoAnswer(_NOT_A_COMPLETION) from None
+        if not (isinstance(text, str) or calls):
+            raise NoAnswer("answered with no text and no tool call")
+        return cls(text if isinstance(text, str) else "", calls)
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.text, *map(str, self.tool_calls)]))
 
 
 @dataclass(frozen=True)
@@ -57,40 +79,44 @@ class Endpoint:
                 "The API key holds a line break or another unusual character. Copy it again."
             )
 
+    @property
+    def takes_tools(self) -> bool:
+        return True
+
     def __str__(self) -> str:
         return f"{self.model} at {self.url}"
 
     def answer(self, messages: Sequence[Message]) -> str:
-        response = self._post(messages)
+        listed = [{"role": role, "content": text} for role, text in messages]
+        return self.reply({"messages": listed}).text
+
+    def reply(self, request: Mapping[str, Any]) -> Reply:
+        """`request` has a chat completion's `messages`, and any `tools` and `tool_choice`."""
+        response = self._post(request)
         for attempt in range(self.retries):
             wait = 2**attempt if response.retry_after is None else response.retry_after
             if response.status != HTTPStatus.TOO_MANY_REQUESTS or wait > _MAX_WAIT:
                 break
             self.cancel.wait(wait)
-            response = self._post(messages)
+            response = self._post(request)
         if not response.ok:
             raise NoAnswer(self._describe_error(response))
         try:
-            content = json.loads(response.body)["choices"][0]["message"]["content"]
+            message = json.loads(response.body)["choices"][0]["message"]
         except (ValueError, LookupError, TypeError, RecursionError):
-            raise NoAnswer("did not answer with a chat completion") from None
-        if not isinstance(content, str):
-            raise NoAnswer("answered with no text")
-        return content
+            raise NoAnswer(_NOT_A_COMPLETION) from None
+        return Reply.of(message)
 
     @property
     def _key(self) -> str:
         return (self.api_key or "").strip()
 
-    def _post(self, messages: Sequence[Message]) -> "HttpResponse":
+    def _post(self, request: Mapping[str, Any]) -> "HttpResponse":
         # These are slow to import, and most commands call no model.
         from memspan import _http
         from memspan_collector import model_http
 
-        body: dict[str, Any] = {
-            "model": self.model,
-            "messages": [{"role": role, "content": text} for role, text in messages],
-        }
+        body = {"model": self.model, **request}
         if self.temperature is not None:
             body["temperature"] = self.temperature
         headers = {"Content-Type": "application/json"}

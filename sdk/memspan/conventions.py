@@ -79,6 +79,9 @@ LABEL_FIELDS = ("store", "owner", "scope", "tier", "status", "origin", "source",
 # The provider of an operation that was inferred from a tool call in a model request.
 TOOL_PROVIDER = "tool"
 
+# `memspan.tool_choice` is this and a tool's name if the request demands that tool.
+FORCED_TOOL = "tool:"
+
 # What stands in place of a secret.
 MASK = "[secret]"
 
@@ -114,6 +117,7 @@ INFERRED = "memspan.inferred"
 INFERRED_IDS = "memspan.turn.inferred_ids"
 CALL = "memspan.call"
 PURPOSE = "memspan.call.purpose"
+TOOL_CHOICE = "memspan.tool_choice"
 MESSAGE_NUMBERS = "memspan.messages.numbers"
 FIRST_NEW_MESSAGE = "memspan.messages.first_new"
 COPY_OF = "memspan.copy_of"
@@ -142,8 +146,13 @@ INPUT = "memspan.input"
 OUTPUT = "memspan.output"
 REASON = "memspan.reason"
 FILTERS = "memspan.filters"
+TOOLS = "gen_ai.tool.definitions"
+TOOL_CALLS = "memspan.tool_calls"
 DROP_REASONS = "memspan.drop_reasons"
 ERROR_MESSAGE = "memspan.error.message"
 CONTENT = frozenset(
-    [CONTENTS, QUERY, MESSAGES, INPUT, OUTPUT, REASON, DROP_REASONS, ERROR_MESSAGE, FILTERS]
+    [
+        *(CONTENTS, QUERY, MESSAGES, INPUT, OUTPUT, REASON, DROP_REASONS, ERROR_MESSAGE),
+        *(FILTERS, TOOLS, TOOL_CALLS),
+    ]
 )

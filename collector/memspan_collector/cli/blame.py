@@ -14,7 +14,7 @@ def blame(
     """Ask a model again without each loaded memory, to find those that decide the answer."""
     if not model_options.is_given:
         raise MemspanError("Name a model: --base-url and --model, or --call.")
-    original = OriginalTurn.load(location.open().queries(), turn)
+    original = OriginalTurn.load(location.open().queries(), turn, call=model_options.at_call)
     result = Blame(original, model_options.repeats, model_options.expect)
     if result.removals:
         model_options.run(result.experiment)
@@ -45,11 +45,11 @@ def _print(result: Blame) -> None:
         terminal.fields(
             ("Turn", original.turn.id),
             ("Question", original.turn.input),
-            ("Recorded", original.turn.output),
+            ("Recorded", models.recorded(original)),
         ),
         "",
         *models.warnings(experiment),
-        *filter(None, [original.which_call]),
+        *models.which_call(original),
         "",
         table,
         "",

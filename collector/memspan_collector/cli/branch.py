@@ -1,6 +1,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -56,10 +57,8 @@ def branch(
     if save_test and os.path.exists(save_test):
         raise MemspanError(f"{save_test} exists already. Remove it, or name another file.")
     dataset = location.open()
-    original, saved_branches = (
-        OriginalTurn.load(dataset.queries(), turn),
-        BranchStore(dataset.folder),
-    )
+    load = partial(OriginalTurn.load, dataset.queries(), turn)
+    original, saved_branches = load(call=model_options.at_call), BranchStore(dataset.folder)
     turn = original.turn.id
 
     given = {Action.SWAP: swap, Action.ADD: add, Action.EDIT: edit, Action.STATUS: status}
@@ -79,13 +78,16 @@ def branch(
     expect = model_options.expect
     if not edits and name is not None:
         saved = saved_branches.open(turn, name)
+        if saved.call and not model_options.at_call:
+            original = load(call=saved.call)
         tried, expect = Branch(original, saved.edits), saved.expect if expect is None else expect
     else:
         tried = Branch(original, edits)
         if name is not None:
-            _save(
-                SavedBranch(turn, name, tried.edits, (expect or "").strip() or None), saved_branches
+            kept = SavedBranch(
+                turn, name, tried.edits, (expect or "").strip() or None, original.chosen_call
             )
+            _save(kept, saved_branches)
     if save_test:
         case = case_file.case_from(tried, name or case_file.name_of(save_test), expect)
         json_files.write(save_test, case_file.encode(case))
@@ -181,8 +183,14 @@ def _print_branch(branch: Branch, name: str | None, experiment: Experiment | Non
         *_prompt(branch),
         *_findings(branch),
     )
-    if notes := branch.obstacles + branch.notes:
-        terminal.say("", *(terminal.plain(note, "yellow") for note in notes))
+    others = [
+        note for note in branch.obstacles + branch.notes if note != branch.original.which_call
+    ]
+    if notes := [
+        *models.which_call(branch.original),
+        *(terminal.plain(n, "yellow") for n in others),
+    ]:
+        terminal.say("", *notes)
     if experiment is not None and experiment.calls_made:
         terminal.say("", *_answers(experiment))
 
@@ -243,7 +251,7 @@ def _findings(branch: Branch) -> Iterator[RenderableType]:
 def _answers(experiment: Experiment) -> Iterator[RenderableType]:
     yield terminal.plain("Answers (re-runs are simulated)", "bold")
     yield terminal.fields(
-        ("Recorded", experiment.original.turn.output or "(not recorded)"),
+        ("Recorded", models.recorded(experiment.original)),
         ("Unchanged", models.answers(experiment, experiment.control)),
         *(("Branch", models.answers(experiment, run)) for run in experiment.runs),
     )

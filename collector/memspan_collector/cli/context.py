@@ -19,6 +19,7 @@ _TEXT_SHOWN = 160
 # Letters, so that a bar can be read without colour.
 _SYMBOLS = {
     PartKind.SYSTEM: ("s", "bright_black"),
+    PartKind.TOOLS: ("d", "bright_cyan"),
     PartKind.MEMORIES: ("M", "blue"),
     PartKind.SUMMARY: ("U", "magenta"),
     PartKind.HISTORY: ("h", "green"),

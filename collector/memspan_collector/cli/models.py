@@ -24,6 +24,7 @@ from memspan_collector.whatif.experiment import (
     PromptRun,
     usual_temperature,
 )
+from memspan_collector.whatif.original_turn import OriginalTurn
 from memspan_collector.whatif.user_function import UserFunction
 
 _ANSWER_SHOWN, _ANSWERS_SHOWN = 600, 5
@@ -49,6 +50,10 @@ class ModelOptions:
     ] = None
     expect: Annotated[
         str | None, _option("Compare answers only by whether they hold this text.")
+    ] = None
+    at_call: Annotated[
+        int | None,
+        _option("Which of the turn's calls. Default: the last with a memory.", min=1, metavar="N"),
     ] = None
     repeats: Annotated[int, _option("Calls for each prompt, for a model that samples.", min=1)] = 1
     temperature: Annotated[
@@ -98,7 +103,7 @@ class ModelOptions:
 
 
 def answers(experiment: Experiment, run: PromptRun) -> Text:
-    counted = Counter(run.answers).most_common()
+    counted = Counter(map(str, run.answers)).most_common()
     lines = [
         terminal.plain(
             (f"{times}× " if run.wanted > 1 else "") + (shorten(answer, _ANSWER_SHOWN) or "(empty)")
@@ -112,7 +117,16 @@ def answers(experiment: Experiment, run: PromptRun) -> Text:
     return Text("\n").join(lines)
 
 
+def recorded(original: OriginalTurn) -> str:
+    return "(not recorded)" if original.reply is None else str(original.reply)
+
+
 def warnings(experiment: Experiment) -> list[Text]:
     style = "" if experiment.reproduced else "bold yellow"
     said = [terminal.plain(experiment.reproduction, style)] if experiment.reproduction else []
     return said + [terminal.plain(caveat, "yellow") for caveat in experiment.caveats]
+
+
+def which_call(original: OriginalTurn) -> list[Text]:
+    said = original.which_call
+    return [terminal.plain(f"{said} (--at-call N chooses a call.)", "yellow")] if said else []

@@ -39,6 +39,7 @@ _HARMLESS = frozenset(
 _TEXTS = (
     *(names.CONTENTS, names.QUERY, names.MESSAGES, names.INPUT, names.OUTPUT),
     *(names.REASON, names.DROP_REASONS, names.ERROR_MESSAGE, names.FILTERS),
+    *(names.TOOLS, names.TOOL_CALLS),
 )
 _SPAN_ID = re.compile(rb'"spanId":"([0-9a-f]{16})"')
 _FRESH_SECONDS = 1

@@ -36,7 +36,9 @@ class EraseScope:
         self._anywhere, self._nearby = Quotes(anywhere), Quotes(texts | details)
 
         self._own = _OperationSet(subject.own)
-        spoken = (getattr(op, name) for op in subject.own for name in OPERATION_TEXTS)
+        # Tool definitions are the program's words, which other users' turns have as well.
+        fields = [name for name in OPERATION_TEXTS if name != "tools"]
+        spoken = (getattr(op, name) for op in subject.own for name in fields)
         said = set(filter(is_distinctive, filter(None, spoken)))
         self._said, self._searched = Quotes(said), Quotes(anywhere | said)
         self._near = _OperationSet(subject.near(self.lookalikes))

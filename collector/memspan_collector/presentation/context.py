@@ -9,6 +9,7 @@ from memspan_collector.queries.prompt_parts import CallContext, Part, PartKind
 
 KINDS = {
     PartKind.SYSTEM: "System text",
+    PartKind.TOOLS: "Tool definitions",
     PartKind.MEMORIES: "Memories",
     PartKind.SUMMARY: "Summary",
     PartKind.HISTORY: "History",
@@ -75,6 +76,7 @@ def loss(changes: Changes) -> str | None:
     lost = [
         chat and count(chat, "message") + (f" of {messages.turns_of(said)}" if said else ""),
         results and count(results, "tool result"),
+        (memories := kinds.count(PartKind.MEMORIES)) and count(memories, "memory", "memories"),
         PartKind.SUMMARY in kinds and "the earlier summary",
     ]
     named = listing([each for each in lost if each]) or "tool calls"

@@ -66,6 +66,7 @@ def blame_as_json(result: Blame) -> dict[str, Any]:
         "runs": [{"without": ids, **_run_as_json(experiment, run)} for ids, run in runs],
         "untested": result.untested,
         "verdict": result.verdict,
+        "notes": list(filter(None, [result.original.which_call])),
         **_experiment_as_json(experiment),
     }
 
@@ -83,7 +84,8 @@ def result_as_json(result: CaseResult) -> dict[str, Any]:
 def _experiment_as_json(experiment: Experiment) -> dict[str, Any]:
     return {
         "simulated": True,
-        "recorded": experiment.original.turn.output,
+        "call": experiment.original.call,
+        "recorded": None if (reply := experiment.original.reply) is None else str(reply),
         "reproduced": experiment.reproduced,
         "expect": experiment.expect,
         "calls": experiment.calls,
@@ -95,7 +97,8 @@ def _experiment_as_json(experiment: Experiment) -> dict[str, Any]:
 
 def _run_as_json(experiment: Experiment, run: PromptRun) -> dict[str, Any]:
     return {
-        "answers": run.answers,
+        "answers": list(map(str, run.answers)),
+        "tool_calls": [[call._asdict() for call in answer.tool_calls] for answer in run.answers],
         "expected": experiment.holding(run) if experiment.expect else None,
         "changed": None if run is experiment.control else experiment.changed(run),
     }

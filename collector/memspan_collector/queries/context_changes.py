@@ -55,8 +55,15 @@ class Changes:
 
     @cached_property
     def lost(self) -> list[Part]:
-        """The parts of the conversation that went."""
-        return [part for part in self.went if part.kind in _CONVERSATION]
+        """The parts of the conversation that went, and the memories that went with them."""
+        lost = [part for part in self.went if part.kind in _CONVERSATION]
+        kinds = {part.kind for part in lost}
+        # The earlier prompt's question is history by now, with whatever was attached to it.
+        asked = {part.text for part in self.before.parts if part.kind is PartKind.QUESTION}
+        if any(part.text.strip() in asked for part in lost):
+            kinds.add(PartKind.OTHER)
+        carried = {part.fact.id for part in self.before.parts if part.fact and part.within in kinds}
+        return [part for part in self.went if part.fact and part.fact.id in carried] + lost
 
     @property
     def loss(self) -> Loss | None:

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from memspan.conventions import Word
-from memspan_collector.history import chat_history
+from memspan_collector import formatting
+from memspan_collector.history import chat_history, tool_use
 from memspan_collector.history.chat_history import EarlierMessage, SessionHistory
 from memspan_collector.history.facts import Fact
 from memspan_collector.model import LOST_MESSAGE, Message, Operation
@@ -22,6 +23,8 @@ _MIN_PASTED = 12
 
 class PartKind(Word):
     SYSTEM = "system"
+    TOOLS = "tools"
+    """The definitions of the tools that the model may call."""
     MEMORIES = "memories"
     SUMMARY = "summary"
     HISTORY = "history"
@@ -39,6 +42,8 @@ class Part(NamedTuple):
     fact: Fact | None = None
     said: EarlierMessage | None = None
     """The question or answer of an earlier turn that the text is."""
+    within: PartKind | None = None
+    """For a memory, the kind of the message that holds it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +91,13 @@ class PromptSplitter:
         self._highlighter = highlights.Highlighter(session.scene)
         self._said = {(m.role, m.text.strip()): m for m in session.messages}
         self._cache: dict[tuple[object, ...], list[Part]] = {}
+        self._offers = tool_use.offers(session.scene)
+        self._tools: dict[str | None, list[Part]] = {}
 
     def call(self, number: int, prompt: Operation) -> CallContext:
         messages, marks = prompt.messages or [], self._highlighter.marks(prompt)
         asked = self._question_index(messages)
-        parts = []
+        parts = [*self._tool_parts(prompt)]
         for index, (message, kind) in enumerate(
             zip(messages, _kinds(messages, asked), strict=True)
         ):
@@ -100,6 +107,21 @@ class PromptSplitter:
             parts += self._cache[key]
         side_call = self._scene.side_calls.get(prompt.call)
         return CallContext(number, prompt, side_call, self._highlighter.facts(prompt), parts)
+
+    def _tool_parts(self, prompt: Operation) -> list[Part]:
+        # A whole request that was given to `turn.prompt()` has its tools in a message already.
+        offer = self._offers.get(prompt.span)
+        if (
+            offer is None
+            or not prompt.messages
+            or prompt.messages[-1].role == tool_use.OTHER_FIELDS
+        ):
+            return []
+        if offer.json not in self._tools:
+            defined = [{k: v for k, v in d.items() if k != "type"} for d in offer.definitions or ()]
+            texts = [formatting.text(each) for each in defined] or filter(None, [offer.json])
+            self._tools[offer.json] = [Part(PartKind.TOOLS, text) for text in texts]
+        return self._tools[offer.json]
 
     def _question_index(self, messages: Sequence[Message]) -> int:
         """Return the index of the user's last message that has the question, or else their last."""
@@ -112,7 +134,10 @@ class PromptSplitter:
         self, message: Message, kind: PartKind, is_asked: bool, marks: Sequence[Highlight]
     ) -> list[Part]:
         text = message.text
-        found = [(m.start, Part(PartKind.MEMORIES, text[m.start : m.end], m.fact)) for m in marks]
+        found = [
+            (m.start, Part(PartKind.MEMORIES, text[m.start : m.end], m.fact, within=kind))
+            for m in marks
+        ]
         said = self._said.get((message.role, text.strip())) if kind is PartKind.HISTORY else None
         if said is None and kind not in (PartKind.STEPS, PartKind.TOOL_RESULTS):
             for part in self._pasted(text, kind, is_asked):

@@ -29,6 +29,7 @@ OPERATION_KEYS = _keys(
     *("error_message", "messages"),
     *("call", "purpose", "inferred_ids", "clock"),  # from format 2 on
     *("embedder", "input_tokens", "filters"),  # from format 3 on
+    *("tool_choice", "tools", "tool_calls"),
 )
 MENTION_KEYS = _keys(
     *("id", "role", "content", "fingerprint", "metadata", "store", "owner", "scope", "tier"),

@@ -24,11 +24,17 @@ class SavedBranch:
     edits: Sequence[Edit]
     expect: NonEmptyText | None = None
     """A text that a right answer holds."""
+    call: int | None = None
+    """The model call that the user chose to change, from 1."""
 
     def as_json(self) -> dict[str, Any]:
         """Return all fields but the turn."""
-        fields = {"name": self.name, "edits": [edit.as_json() for edit in self.edits]}
-        return {**fields, "expect": self.expect} if self.expect else fields
+        fields: dict[str, Any] = {
+            "name": self.name,
+            "edits": [edit.as_json() for edit in self.edits],
+        }
+        optional = {"expect": self.expect, "call": self.call}
+        return fields | {name: value for name, value in optional.items() if value}
 
 
 class BranchStore:

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from memspan._text.normalize import contains, normalize
 from memspan_collector import formatting
 from memspan_collector.errors import MemspanError
-from memspan_collector.model import ERASED, Message
-from memspan_collector.model_client import NoAnswer
+from memspan_collector.model import ERASED, ToolCall
+from memspan_collector.model_client import NoAnswer, Reply
 from memspan_collector.whatif.branch import Branch
+from memspan_collector.whatif.chat_request import ChatRequest
 from memspan_collector.whatif.original_turn import OriginalTurn
 
 KEY_VARIABLE = "MEMSPAN_MODEL_API_KEY"
@@ -20,7 +21,6 @@ RETRIES = 2
 TIMEOUT = 60
 TIMED_OUT, UNAUTHORIZED = "timed out", "answered HTTP 401"
 
-_CHAT_ROLES = ("system", "developer", "user", "assistant")
 # A fall in the most common answer's share of more than _CHANGED means that the answer changed.
 # A fall of at most _UNCHANGED means that it did not, and anything between is unknown.
 _CHANGED, _UNCHANGED = 0.5, 0.25
@@ -35,16 +35,19 @@ _HINTS = {
 class Model(Protocol):
     """A model to re-run prompts on. `str(model)` is its name in messages."""
 
-    def answer(self, messages: Sequence[Message]) -> str: ...
+    @property
+    def takes_tools(self) -> bool: ...
+
+    def reply(self, request: Mapping[str, Any]) -> Reply: ...
 
 
 @dataclass
 class PromptRun:
     """One prompt, and the answers that the model has given to it so far."""
 
-    prompt: list[Message]
+    request: ChatRequest
     wanted: int
-    answers: list[str] = field(default_factory=list)
+    answers: list[Reply] = field(default_factory=list)
 
     @property
     def is_done(self) -> bool:
@@ -71,9 +74,10 @@ class Experiment:
         if expect is not None and not expect.strip():
             raise MemspanError("The expected text is empty. Give some words, or leave it out.")
         self.original, self.expect = original, expect
-        self.control = PromptRun(_sendable(unchanged), max(repeats, min_controls))
-        self.runs = [PromptRun(_sendable(branch), repeats) for branch in branches]
+        self.control = PromptRun(_request(unchanged), max(repeats, min_controls))
+        self.runs = [PromptRun(_request(branch), repeats) for branch in branches]
         self.failure: str | None = None
+        self._with_tools = True
 
     @property
     def calls(self) -> int:
@@ -90,11 +94,13 @@ class Experiment:
 
         `hints` has the caller's own advice for `TIMED_OUT` and `UNAUTHORIZED`.
         """
-        self.failure = None
+        self.failure, self._with_tools = None, model.takes_tools
         try:
             for run in (self.control, *self.runs):
                 while not run.is_done:
-                    run.answers.append(model.answer(run.prompt).rpartition("</think>")[2].strip())
+                    reply = model.reply(run.request.body(with_tools=model.takes_tools))
+                    said = reply.text.rpartition("</think>")[2].strip()
+                    run.answers.append(reply._replace(text=said))
                     on_answer()
         except NoAnswer as error:
             known = {**_HINTS, **hints}.items()
@@ -111,7 +117,7 @@ class Experiment:
 
     def holding(self, run: PromptRun) -> int:
         """Count the run's answers that contain the expected text."""
-        return sum(contains(answer, self.expect or "") for answer in run.answers)
+        return sum(contains(str(answer), self.expect or "") for answer in run.answers)
 
     def remark(self, run: PromptRun) -> str | None:
         if not run.answers:
@@ -154,24 +160,24 @@ class Experiment:
     @property
     def reproduced(self) -> bool | None:
         """Whether the unchanged prompt got the recorded answer, at least once."""
-        recorded = self.original.turn.output
+        recorded = self.original.reply
         if recorded is None or not self.control.answers:
             return None
-        return _comparable(recorded) in map(_comparable, self.control.answers)
+        return any(_reproduces(answer, recorded) for answer in self.control.answers)
 
     @property
     def reproduction(self) -> str | None:
-        recorded, answers = self.original.turn.output, self.control.answers
+        recorded, answers = self.original.reply, self.control.answers
         if not answers:
             return None
         if recorded is None:
             return "No answer was recorded, so there is none to reproduce."
         if self.reproduced:
-            same = list(map(_comparable, answers)).count(_comparable(recorded))
+            same = sum(_reproduces(answer, recorded) for answer in answers)
             times = f" in {same} of {len(answers)} calls" if same < len(answers) else ""
             return f"The unchanged prompt reproduced the recorded answer{times}."
         said = "The unchanged prompt did not reproduce the recorded answer"
-        if self.expect and contains(recorded, self.expect) and self._usual_answer[0]:
+        if self.expect and contains(str(recorded), self.expect) and self._usual_answer[0]:
             return f"{said} word for word, though both hold {formatting.quote(self.expect)}."
         return f"{said}, so these results may not hold for the agent that was recorded."
 
@@ -189,14 +195,14 @@ class Experiment:
             found.append(f"The prompt was masked when recorded: it lacks {secrets}.")
         if any(ERASED in message.text for message in messages):
             found.append("Part of the prompt has been erased.")
-        if any(message.role not in _CHAT_ROLES for message in messages):
-            found.append("Tool results are sent as the user's messages, and no tool is offered.")
+        found += self.control.request.caveats(with_tools=self._with_tools)
         if self.control.is_done and not self.is_steady:
             advice = "more repeats" if self.expect else "a text that a right answer would hold"
             found.append(
                 f"The unchanged prompt's answers vary, so no change can be told. Give {advice}."
             )
-        if self.expect is None and any(map(self.changed, self.runs)):
+        is_prose = any(not answer.tool_calls for answer in self.control.answers)
+        if self.expect is None and is_prose and any(map(self.changed, self.runs)):
             found.append("With no expected text, a mere rewording counts as a changed answer.")
         return found
 
@@ -205,8 +211,8 @@ class Experiment:
         kind, times = Counter(map(self._answer_class, self.control.answers)).most_common(1)[0]
         return kind, times / len(self.control.answers)
 
-    def _answer_class(self, answer: str) -> Hashable:
-        return contains(answer, self.expect) if self.expect else _comparable(answer)
+    def _answer_class(self, answer: Reply) -> Hashable:
+        return contains(str(answer), self.expect) if self.expect else _comparable(answer)
 
     def _stop(self, cause: str) -> None:
         kept = "; their answers are kept" if self.calls_made else ""
@@ -218,13 +224,23 @@ def usual_temperature(repeats: int) -> float | None:
     return 0 if repeats == 1 else None
 
 
-def _comparable(answer: str) -> str:
-    return normalize(answer, strict_numbers=True) or answer.strip()
+def _comparable(answer: Reply) -> Hashable:
+    """Beside a tool call, a text only announces it. Parallel calls have no order."""
+    if answer.tool_calls:
+        return tuple(sorted((name, _words(arguments)) for name, arguments in answer.tool_calls))
+    return _words(answer.text)
 
 
-def _sendable(branch: Branch) -> list[Message]:
-    """Send tool results as user messages, since the call ids that an API needs are not kept."""
-    return [
-        Message(role, text) if role in _CHAT_ROLES else Message("user", f"[{role}]\n{text}")
-        for role, text in branch.prompt or ()
-    ]
+def _reproduces(answer: Reply, recorded: Reply) -> bool:
+    """The arguments of a tool that only takes the answer are recorded as the answer's text."""
+    if len(answer.tool_calls) == 1 and not recorded.tool_calls:
+        recorded = Reply("", (ToolCall.of(answer.tool_calls[0].name, recorded.text),))
+    return _comparable(answer) == _comparable(recorded)
+
+
+def _words(text: str) -> str:
+    return normalize(text, strict_numbers=True) or text.strip()
+
+
+def _request(branch: Branch) -> ChatRequest:
+    return ChatRequest(branch.prompt or [], branch.original.offer)

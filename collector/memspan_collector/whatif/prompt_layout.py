@@ -13,6 +13,7 @@ from memspan.conventions import Presence
 from memspan_collector.history import claims
 from memspan_collector.history.facts import Fact
 from memspan_collector.history.scene import Scene
+from memspan_collector.history.tool_use import RESULT_ROLES
 from memspan_collector.model import Message, Operation
 from memspan_collector.queries import highlights
 
@@ -81,7 +82,7 @@ class PromptLayout:
         messages = [
             Message(message.role, text)
             for message, text in zip(self.messages, texts, strict=True)
-            if text.strip() or text == message.text
+            if text.strip() or text == message.text or message.role in RESULT_ROLES
         ]
         return _with_a_list(messages, added) if added and not self.places else messages
 

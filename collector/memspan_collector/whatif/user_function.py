@@ -5,14 +5,15 @@ import contextlib
 import inspect
 import os
 import sys
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping
 from importlib.metadata import EntryPoint
 from typing import Any
 
 from memspan._scratch import scratch_recording
 from memspan_collector.errors import MemspanError
-from memspan_collector.model import Message
-from memspan_collector.model_client import NoAnswer
+from memspan_collector.model_client import NoAnswer, Reply
+
+_TOOL_FIELDS = frozenset(["tools", "tool_choice"])
 
 
 class UserFunction:
@@ -40,21 +41,37 @@ class UserFunction:
     def __str__(self) -> str:
         return self._reference
 
-    def __call__(self, argument: object) -> Any:
+    def __call__(self, argument: object, **named: object) -> Any:
         with contextlib.redirect_stdout(sys.stderr):  # standard output may be JSON
-            result = self._function(argument)
+            result = self._function(argument, **named)
             return asyncio.run(_awaited(result)) if inspect.isawaitable(result) else result
 
-    def answer(self, messages: Sequence[Message]) -> str:
-        """Call the function as a model: it takes chat messages and returns the reply."""
+    @property
+    def takes_tools(self) -> bool:
+        return "tools" in self._parameters()
+
+    def reply(self, request: Mapping[str, Any]) -> Reply:
+        """Call the function as a model: it takes chat messages and returns a text or a message."""
+        named = {name: request[name] for name in request.keys() & self._parameters() & _TOOL_FIELDS}
+        if self.takes_tools and self._parameters()["tools"].default is inspect.Parameter.empty:
+            named.setdefault("tools", [])
         try:
             with scratch_recording():
-                reply = self([{"role": role, "content": text} for role, text in messages])
+                reply = self(request["messages"], **named)
         except (Exception, SystemExit) as error:
             raise NoAnswer(f"raised {error!r}") from error
-        if not isinstance(reply, str):
-            raise NoAnswer(f"returned {type(reply).__name__} instead of the reply's text")
-        return reply
+        if isinstance(reply, str):
+            return Reply(reply)
+        message = reply.model_dump() if hasattr(reply, "model_dump") else reply
+        if not (isinstance(message, dict) and message.keys() & {"content", "tool_calls"}):
+            raise NoAnswer(f"returned {type(reply).__name__} instead of a text or a chat message")
+        return Reply.of(message)
+
+    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+        try:
+            return inspect.signature(self._function).parameters
+        except ValueError:  # some built-in functions have no signature
+            return {}
 
 
 async def _awaited(result: Awaitable[Any]) -> Any:

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 from memspan._core import purposes
-from memspan._core.model_request import Reply, Request
+from memspan._core.model_request import Reply, Request, ToolOffer
 from memspan._text.messages import Message, Prompt, ToolCall, ToolResult
 from memspan.conventions import Kind, Purpose
 
@@ -80,6 +80,12 @@ class CallLog:
         self.last: CallInfo | None = None
         self.answering: CallInfo | None = None
         """The call whose reply is the turn's answer so far."""
+        self.last_tool_calls: list[ToolCall] = []
+        """The tool calls in the last reply that was not a side call's."""
+        self.recorded_tools: int | None = None
+        """The hash of the tool definitions that were last written to a span."""
+        self.unrecorded_offer: ToolOffer | None = None
+        """The tools of a call whose prompt the program had already declared."""
         self.running = 0
         self.last_active = time.monotonic()
         self.memory_operations: list[Kind] = []
@@ -109,6 +115,8 @@ class CallLog:
         self.last_active = time.monotonic()
         self._awaited_tools += [(tool_call, call) for tool_call in call.reply.tool_calls]
         del self._awaited_tools[:-_MAX_AWAITED_TOOLS]
+        if call.purpose is None:
+            self.last_tool_calls = call.reply.tool_calls
         if not (text := call.reply.text):
             return False
         if (other := self.answering) is not None and not other.failed:

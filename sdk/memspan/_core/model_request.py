@@ -4,9 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from memspan._text.messages import Message, ToolCall
+
+
+class ToolOffer(NamedTuple):
+    """A request's tools, as a re-run needs them."""
+
+    definitions: object
+    """As the request has them; `memspan._text.tool_definitions` reads them."""
+    choice: str
+    """The value of `memspan.tool_choice`."""
 
 
 @dataclass
@@ -31,6 +40,7 @@ class Request:
     """The model may see text that is not in `items`, so no memory is known to be absent."""
     tools: Sequence[str] = ()
     """The names of the tools that the model is free to call."""
+    offer: ToolOffer | None = None
     structured: bool = False
     """The reply must be JSON, or a call to one forced tool whose arguments are the answer."""
     items_after_edits: Callable[[Reply], list[Any]] | None = None

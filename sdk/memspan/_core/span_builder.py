@@ -140,6 +140,11 @@ class SpanBuilder(RecordList):
         if value is not None and self._with_content:
             self._attributes[name] = self._capture.text(value, MAX_VALUE)
 
+    def set_masked_text(self, name: str, text: str) -> None:
+        """Set a text that is masked and bounded already, and takes none of the span's room."""
+        if self._with_content:
+            self._attributes[name] = text
+
     def set_messages(self, cache: MessageCache, messages: list[CachedMessage]) -> None:
         if self._with_content:
             self._messages = cache.encoded(messages, self._capture)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 from memspan import conventions as names
 from memspan._core import active, message_cache
 from memspan._core.call_log import CallInfo
+from memspan._core.model_request import ToolOffer
 from memspan._core.pending_operations import PendingOperation
 from memspan._core.span_builder import Error, SpanBuilder
 from memspan._core.turn_state import TurnState
+from memspan._text import tool_definitions
 from memspan._text.match.matcher import MAX_PROMPT
 from memspan._text.messages import Prompt, spoken_text
 from memspan.conventions import IN_PROMPT, Kind, Role
@@ -73,6 +75,10 @@ def end(turn: TurnState, error: Error) -> None:
             turn.output = turn.calls.last.reply.text or None
         builder.set_text(names.INPUT, turn.input)
         builder.set_text(names.OUTPUT, turn.output)
+        if calls := turn.calls.last_tool_calls:
+            listed = [{"name": call.name, "arguments": call.arguments} for call in calls]
+            builder.set_text(names.TOOL_CALLS, listed)
+        _describe_tools(turn, builder, turn.calls.unrecorded_offer)
         for said in (turn.question, turn.output):
             if isinstance(said, str):
                 turn.cache.note_spoken(said)
@@ -127,20 +133,25 @@ def record_reply(turn: TurnState, call: CallInfo, error: Error) -> None:
             builder.set_text(names.OUTPUT, text)
 
 
-def record_prompt(turn: TurnState, prompt: Prompt, call: CallInfo) -> None:
+def record_prompt(turn: TurnState, prompt: Prompt, call: CallInfo, offer: ToolOffer | None) -> None:
     if (recorder := active.recorder) is not None:
         with SpanBuilder(recorder, turn, Kind.PROMPT) as builder:
             _describe_call(builder, call)
-            describe_prompt(turn, builder, prompt, call)
+            describe_prompt(turn, builder, prompt, call, offer)
 
 
 def describe_prompt(
-    turn: TurnState, builder: SpanBuilder, prompt: Prompt, call: CallInfo | None
+    turn: TurnState,
+    builder: SpanBuilder,
+    prompt: Prompt,
+    call: CallInfo | None,
+    offer: ToolOffer | None = None,
 ) -> None:
     """Find the turn's memories in the prompt. `call` is None for a declared prompt."""
     text_hash = prompt.text_hash
     if turn.last_prompt == (text_hash, call is None):  # both declared and seen in the request
         turn.last_prompt = None
+        turn.calls.unrecorded_offer = offer or turn.calls.unrecorded_offer
         builder.discard()
         return
     turn.last_prompt = (text_hash, call is not None)
@@ -173,6 +184,17 @@ def describe_prompt(
     if prompt.size > MAX_PROMPT:
         builder.gap(f"the prompt is over {MAX_PROMPT:,} characters, and was not searched")
     builder.set_messages(cache, messages)
+    _describe_tools(turn, builder, offer)
+
+
+def _describe_tools(turn: TurnState, builder: SpanBuilder, offer: ToolOffer | None) -> None:
+    """Tool definitions are long, so a turn records them again only when they change."""
+    if offer is not None:
+        builder.set(names.TOOL_CHOICE, offer.choice)
+        encoded = tool_definitions.encoded(offer.definitions)
+        if hash(encoded) != turn.calls.recorded_tools:
+            builder.set_masked_text(names.TOOLS, encoded)
+            turn.calls.recorded_tools = hash(encoded)
 
 
 def _describe_call(builder: SpanBuilder, call: CallInfo) -> None:

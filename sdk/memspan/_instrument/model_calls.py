@@ -55,7 +55,7 @@ class ModelCall:
                     observe(turn, tool_call, result, kinds)
         self._is_new = turn.calls.add(call)
         if self._is_new and request.items_after_edits is None:
-            turn_spans.record_prompt(turn, prompt, call)
+            turn_spans.record_prompt(turn, prompt, call, request.offer)
 
     @property
     def finished(self) -> bool:
@@ -87,7 +87,8 @@ class ModelCall:
         with Guard("record the prompt as the server edited it"):
             if request.items_after_edits is not None and (self._is_new or self.reply.edits):
                 items = request.items_after_edits(self.reply)
-                turn_spans.record_prompt(turn, message_cache.read_request(request, items), call)
+                edited = message_cache.read_request(request, items)
+                turn_spans.record_prompt(turn, edited, call, request.offer)
         with Guard("record a model's reply"):
             turn_spans.record_reply(turn, call, error)
             if turn.calls.answering is call:

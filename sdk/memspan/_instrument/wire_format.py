@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from memspan._core.model_request import Reply, Request
+from memspan._core.model_request import Reply, Request, ToolOffer
 from memspan._instrument.body_decoders import parse_json
 from memspan._instrument.request_body import RequestBody
 from memspan._text.messages import Message, ToolCall, ToolResult, read_message
+from memspan.conventions import FORCED_TOOL
 
 Json = dict[str, Any]
 
@@ -55,6 +56,13 @@ class Tools:
             ]
         self.free = [name for name in names if name not in self.output]
         self.only_output = bool(self.output) and not self.free
+        self._choice = {"none": "none", "required": "required", "any": "required"}.get(mode or "")
+        if isinstance(named, str):
+            self._choice = FORCED_TOOL + named
+
+    def offer(self, definitions: object) -> ToolOffer | None:
+        """`definitions` is the request's list of tools, as it stands."""
+        return ToolOffer(definitions, self._choice or "auto") if definitions else None
 
 
 @dataclass

@@ -18,6 +18,8 @@ _SYSTEM_FIELDS = ("system", "instructions", "system_instruction", "systemInstruc
 _HISTORY_FIELDS = ("messages", "input", "contents")
 _TEXT_FIELDS = ("text", "content", "parts", "output", "thinking", *_RESULT_FIELDS)
 _CALL_FIELDS = ("tool_calls", "function_call", "functionCall", "arguments", "input")
+# These calls have the tool's name beside their arguments, and not in the same field.
+_CALL_TYPES = ("tool_use", "function_call", "custom_tool_call", "tool_call")
 _MEDIA_FIELDS = ("image_url", "input_audio", "inline_data", "inlineData", "file_data", "fileData")
 _MEDIA_TYPES = ("image", "image_url", "input_image", "audio", "input_audio", "video")
 # Fields that the model does not read as text. Any other field of a dict may hold a memory.
@@ -174,11 +176,18 @@ class _MessageReader:
         # An object's `text` is often a view of its `content`, which has all of it.
         for body in bodies if is_mapping else bodies[-1:]:
             yield self._text(body, depth + 1)
-        for call in (value for name in _CALL_FIELDS if _is_data(value := _field(part, name))):
-            self.calls.append(self._json(call))
-            yield self.calls[-1]
+        calls = [self._json(v) for name in _CALL_FIELDS if _is_data(v := _field(part, name))]
+        if _field(part, "type") in _CALL_TYPES and isinstance(tool := _field(part, "name"), str):
+            calls = [self._named_call(tool, calls[0] if calls else "{}")]
+        self.calls += calls
+        yield from calls
         if is_mapping and (rest := _other_fields(part, (*_TEXT_FIELDS, *_CALL_FIELDS))):
             yield self._json(rest)
+
+    def _named_call(self, tool: str, arguments: str) -> str:
+        if not arguments.startswith("{"):
+            return self._json({"name": tool, "arguments": arguments})
+        return f'{self._json({"name": tool})[:-1]},"arguments":{arguments}}}'
 
     def _json(self, value: object) -> str:
         snapshot = Snapshot(value, _MAX_JSON_PART, mask=False)

@@ -40,8 +40,12 @@ class RecordedTurn:
         self._assert(Expectation(Check.NO_FINDINGS, policy=policy, ignore=rules))
 
     def assert_answer(self, text: str) -> None:
-        """Assert that the answer contains these words."""
+        """Assert that the answer, or a tool call that ends the turn, contains these words."""
         self._assert(Expectation(Check.ANSWER, text))
+
+    def assert_tool_call(self, text: str) -> None:
+        """Assert that the model called a tool whose name or arguments contain these words."""
+        self._assert(Expectation(Check.TOOL_CALL, text))
 
     def __str__(self) -> str:
         return self._analysis.table(self.id)

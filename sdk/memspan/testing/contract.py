@@ -34,6 +34,7 @@ class Check(Word):
     NOT_LOADED = "not_loaded"
     NO_FINDINGS = "no_findings"
     ANSWER = "answer"
+    TOOL_CALL = "tool_call"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Expectation:
         given = [value for value in (self.text, self.key) if value is not None]
         is_named = given and all(isinstance(value, str) and value.strip() for value in given)
         if self.check is not Check.NO_FINDINGS and not is_named:
-            what = "a text" if self.check is Check.ANSWER else "a text or a key"
+            what = "a text" if self.check in (Check.ANSWER, Check.TOOL_CALL) else "a text or a key"
             raise ValueError(f"The check {self.check} needs {what} that is not empty.")
 
 

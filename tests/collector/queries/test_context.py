@@ -139,3 +139,16 @@ def test_a_turn_of_many_calls_and_searches_prints_briefly(recording):
     assert max(printed.count("\n"), shown.count("\n")) < 45
     with pytest.raises(NotFound, match="no call 121; it has 120"):
         context(recording, "--call", "121")
+
+
+def test_a_memory_that_was_only_in_trimmed_history_is_lost_with_it(recording):
+    tea = Record("tea", "Drinks green tea daily")
+    with memspan.turn(TALK[0], session="s") as first:
+        first.retrieve("q", [tea])
+        first.prompt([("system", AGENT), ("user", asked := f"{tea.content}\n{TALK[0]}")])
+        first.answer(TALK[1])
+    turn(*TALK[2:4], [asked, TALK[1]])
+    turn(*TALK[4:6], TALK[2:4])
+    session = context(recording)["session"]
+    assert [each["loss"] for each in session] == [None, None, "trimmed"]
+    assert texts(session[-1]["lost"])[0] == ("memories", tea.content)

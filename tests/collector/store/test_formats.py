@@ -83,7 +83,9 @@ FORMAT_1 = Operation(
     messages=[Message(role="user", text="Hello")],
 )
 FORMAT_2 = replace(FORMAT_1, call=15, **named("purpose inferred_ids clock"))
-FORMAT_3 = replace(FORMAT_2, input_tokens=16, **named("embedder filters"))
+FORMAT_3 = replace(
+    FORMAT_2, input_tokens=16, **named("embedder filters tool_choice tools tool_calls")
+)
 
 BOOKMARK = Bookmark(file="file", offset=40, line=3, head="head")
 REJECTION = Rejection(file="file", line=2, cause="cause")
@@ -111,7 +113,10 @@ BODY_START = (
     b'"messages":[["user","Hello"]]'
 )
 BODY_END_2 = b',"call":15,"purpose":"purpose","inferred_ids":"inferred_ids","clock":"clock"}'
-BODY_END_3 = BODY_END_2[:-1] + b',"embedder":"embedder","input_tokens":16,"filters":"filters"}'
+BODY_END_3 = BODY_END_2[:-1] + (
+    b',"embedder":"embedder","input_tokens":16,"filters":"filters",'
+    b'"tool_choice":"tool_choice","tools":"tools","tool_calls":"tool_calls"}'
+)
 CLICKHOUSE_ROW_QUERY = (
     "SELECT ended, span_key, form, version, merit, scene, scene_key, trace_key, body"
     " FROM spans WHERE form != 'claim'"
@@ -130,8 +135,8 @@ OPERATION_ROW = (
     ),
 )
 DETAILS_3 = (
-    b'[30,"process",11,"parent_span_id","owner",2,3,4,5,6,7,8,[["user"],[9]],[[1,2],[23,'
-    b'null],[0.25,null],[false,null],[10,0],["partial",null],[24,null]]]'
+    b'[30,"process",11,"parent_span_id","owner",2,3,4,5,6,7,8,9,10,[["user"],[11]],[[1,2],[23,'
+    b'null],[0.25,null],[false,null],[12,0],["partial",null],[24,null]]]'
 )
 DESCRIPTIONS = [
     (
@@ -158,7 +163,7 @@ LABELS_START = (
     b'["333333333333333333333333333333333333333333333333"],13,14,["gap"]'
 )
 LABELS_END_2 = b',15,"purpose","inferred_ids","clock"]'
-LABELS_END_3 = b',15,"purpose","inferred_ids","clock","embedder",16]'
+LABELS_END_3 = b',15,"purpose","inferred_ids","clock","embedder",16,"tool_choice"]'
 TEXTS = [
     *(b'"query"', b'"input"', b'"output"', b'"reason"', b'"error_message"'),
     *(b'"Hello"', b'"drop_reason"'),
@@ -174,7 +179,7 @@ every_format = pytest.mark.parametrize(
 def sqlite_tables(number):
     texts, row = [CONTENT, LABELS[number], *TEXTS], OPERATION_ROW
     if number >= 3:
-        texts.insert(7, b'"filters"')
+        texts[7:7] = [b'"filters"', b'"tools"', b'"tool_calls"']
         row = (*row[:-1], DETAILS_3)
     return {
         "operations (span, form, merit, ended, turn, session, user, details)": [row],

@@ -79,6 +79,7 @@ def test_a_test_demands_no_fault_and_says_which_it_allows(recording, tmp_path):
 
     said = warnings("partly", "--drop", "rent")
     assert "allows every retired-loaded finding" in said
+    assert "scope-leak" not in said
     assert f"loads “{TEA.content}”, which a correct agent may leave out" in said
     assert "The test" not in warnings("wholly", "--drop", "rent", "--drop", "tea")
 

@@ -11,7 +11,7 @@ from memspan._text.normalize import contains
 from memspan_collector import MemspanError, model_client
 from memspan_collector.cli import models
 from memspan_collector.cli.app import app
-from model_server import ToolCall, model_server
+from model_server import Raw, model_server
 from scenario import OAKLAND, SF, TEA, asked, note, recalled, told
 
 
@@ -198,7 +198,10 @@ def test_a_reply_that_trickles_is_hung_up_on_at_the_time_limit(start):
 
 @pytest.mark.parametrize(
     ("reply", "cause"),
-    [(401, r"scripted failure.*MEMSPAN_MODEL_API_KEY"), (ToolCall("f", {}), "with no text")],
+    [
+        (401, r"scripted failure.*MEMSPAN_MODEL_API_KEY"),
+        (Raw({"choices": [{"message": {"content": None}}]}), "with no text"),
+    ],
 )
 def test_another_failure_is_named(recording, model, reply, cause):
     model.reply = lambda request: reply

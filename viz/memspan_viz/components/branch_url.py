@@ -26,10 +26,11 @@ def link_to(turn: str, edits: Sequence[Edit], *label: Content, style: str = "") 
     return link(address.to(turn=turn, **_parameter(edits)), *label, style=style)
 
 
-def go(turn: str, edits: Sequence[Edit]) -> None:
-    address.go(turn=turn, **_parameter(edits))
+def go(turn: str, edits: Sequence[Edit], **changes: str | int | None) -> None:
+    address.go(turn=turn, **{**_parameter(edits), **changes})
 
 
-def _parameter(edits: Sequence[Edit]) -> dict[str, str]:
+def _parameter(edits: Sequence[Edit]) -> dict[str, str | None]:
     listed = [edit.as_json() for edit in edits]
-    return {"try": json.dumps(listed, ensure_ascii=False, separators=(",", ":"))}
+    tried = json.dumps(listed, ensure_ascii=False, separators=(",", ":"))
+    return {"try": tried, "at": address.get("at")}

@@ -12,6 +12,7 @@ from memspan_viz.components.markup import Content, Html, aside, fold, link, pair
 
 _COLOURS = {
     PartKind.SYSTEM: palette.GREY,
+    PartKind.TOOLS: "#4f6d7a",
     PartKind.MEMORIES: palette.BLUE,
     PartKind.SUMMARY: "#9a6fdc",
     PartKind.HISTORY: palette.GREEN,

@@ -5,12 +5,12 @@ Each distinct text is stored once in `texts`, and each distinct description of a
 
     duration, process, sequence, parent span, owner,
     the numbers in `texts` of: the labels, query, input, output, reason, error message,
-        and from format 3 on the filters,
+        and from format 3 on the filters, tools and tool calls,
     messages: null, or their roles and the numbers of their texts,
     mentions: null, or a list of numbers in `descriptions` and then a list for each field of
         `_per_operation`, or null if no mention has it. Drop reasons are numbers in `texts`.
 
-This layout is a stored format, and so is the order of `_LABELS`, `_per_operation` and
+This layout is a stored format, and so is the order of `_LABELS`, `_TEXTS`, `_per_operation` and
 `_description`. Add a field at the end of a list, with a migration, which raises the format.
 """
 
@@ -35,10 +35,15 @@ _LABELS = (
     *("inferred", "store", "error", "pending", "historical", "lower_is_better", "status"),
     *("approved_by", "feedback_ok", "turn_spans", "claims", "trimmed", "masked", "gaps"),
     *("call", "purpose", "inferred_ids", "clock"),  # from format 2 on
-    *("embedder", "input_tokens"),  # from format 3 on
+    *("embedder", "input_tokens", "tool_choice"),  # from format 3 on
 )
 """Fields that many operations have in common. They are stored together, as one text."""
 _labels = attrgetter(*_LABELS)
+_TEXTS = (
+    *("query", "input", "output", "reason", "error_message"),
+    *("filters", "tools", "tool_calls"),  # from format 3 on
+)
+_texts = attrgetter(*_TEXTS)
 _per_operation = attrgetter("rank", "score", "selected", "drop_reason", "presence", "message")
 """What a mention says of the memory's part in one operation."""
 _OWNER, _TEXT_NUMBERS = 4, slice(5, -2)  # in `details`
@@ -89,7 +94,7 @@ def insert(connection: sqlite3.Connection, copies: Sequence[Copy]) -> None:
     rows = []
     for op, priority in copies:
         details: list[Any] = [op.ended - op.started, op.process, op.sequence]
-        details += (op.parent_span_id, op.owner, *islice(texts, 7), None, None)
+        details += (op.parent_span_id, op.owner, *islice(texts, 1 + len(_TEXTS)), None, None)
         if op.messages is not None:
             details[-2] = [role for role, _ in op.messages], list(islice(texts, len(op.messages)))
         if op.mentions:
@@ -104,7 +109,7 @@ def _texts_of(operations: Iterable[Operation]) -> list[_Text]:
     texts: list[_Text] = []
     for op in operations:
         labels = orjson.dumps(_labels(op))
-        texts += (labels, op.query, op.input, op.output, op.reason, op.error_message, op.filters)
+        texts += (labels, *_texts(op))
         if op.messages:
             texts += [text for _, text in op.messages]
         if op.mentions:
@@ -202,10 +207,9 @@ def decode(connection: sqlite3.Connection, rows: list[Any]) -> list[Operation]:
         )
         op.process, op.sequence, op.parent_span_id = process, sequence, parent
         op.turn, op.session, op.user, op.owner = turn, session, user, owner
-        op.query, op.input, op.output, op.reason, op.error_message, *filters = map(
-            texts.__getitem__, numbers
-        )
-        op.filters = filters[0] if filters else None
+        if any(numbers):  # an older format's list is shorter
+            for field, number in zip(_TEXTS, numbers, strict=False):
+                setattr(op, field, texts[number])
         for field, value in fields:
             setattr(op, field, value)
         if messages:

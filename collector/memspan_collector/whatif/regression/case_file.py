@@ -28,7 +28,11 @@ from memspan_collector.whatif.regression import checks
 SUFFIX = ".memspan.json"
 _FORMAT, _VERSION = "memspan-test", 1
 _MESSAGE_SHOWN = 300
-_KEYS_OF_CHECK = {Check.NO_FINDINGS: ("policy", "ignore"), Check.ANSWER: ("text",)}
+_KEYS_OF_CHECK = {
+    Check.NO_FINDINGS: ("policy", "ignore"),
+    Check.ANSWER: ("text",),
+    Check.TOOL_CALL: ("text",),
+}
 
 
 @dataclass
@@ -130,12 +134,11 @@ def case_from(branch: Branch, name: str, answer: str | None = None) -> CaseFile:
                 f"A test needs the text of {row.id}, which was not captured. Record the turn "
                 "again with capture_content on."
             )
-    remaining = [f.rule for f in branch.findings if f.is_agent_fault]
-    ignore = tuple(dict.fromkeys(remaining))
+    ignore = tuple(_allowed(branch))
     expectations = [
         *_load_expectations(branch),
         Expectation(Check.NO_FINDINGS, policy=str(branch.policy), ignore=ignore),
-        *([Expectation(Check.ANSWER, answer)] if answer and answer.strip() else []),
+        *([Expectation(_answer_check(branch), answer)] if answer and answer.strip() else []),
     ]
     case = Case(name, turn.input or "", turn.user, turn.session, _relevant_memories(branch))
     return CaseFile(case, expectations)
@@ -145,11 +148,9 @@ def warnings(branch: Branch) -> list[str]:
     """Say which problems a test made from the branch would let an agent have."""
     found = [
         f"The test allows every {rule} finding, because the branch still has one: "
-        f"{formatting.shorten(message, _MESSAGE_SHOWN)} Repair that first, or the test will not "
-        "catch it."
-        for rule, message in {
-            f.rule: f.message for f in branch.findings if f.is_agent_fault
-        }.items()
+        f"{formatting.shorten(message, _MESSAGE_SHOWN)} To catch it, repair it on the branch, "
+        "or take the rule out of the file's `ignore`."
+        for rule, message in _allowed(branch).items()
     ]
     if doubted := [branch.original.named(row.id) for row in _wrongly_loaded(branch)]:
         found.append(
@@ -157,6 +158,26 @@ def warnings(branch: Branch) -> list[str]:
             "The test passes either way."
         )
     return found
+
+
+def _allowed(branch: Branch) -> dict[str, str]:
+    """Return the message of a remaining finding for each rule that the test has to ignore.
+
+    A finding about a search, such as a leak, remains when its memory is dropped, because a branch
+    keeps the turn's searches. Dropping it shows that the test is meant to catch that finding.
+    """
+    dropped = {row.id for row in branch.rows if row.leaves}
+    faults = (finding for finding in branch.findings if finding.is_agent_fault)
+    return {f.rule: f.message for f in faults if dropped.isdisjoint(f.memories[:1])}
+
+
+def _answer_check(branch: Branch) -> Check:
+    """If the changed call was a step on the way to the answer, its tool calls are checked."""
+    original = branch.original
+    is_step = (
+        original.reply and original.reply.tool_calls and original.call != len(original.prompts)
+    )
+    return Check.TOOL_CALL if is_step else Check.ANSWER
 
 
 def _wrongly_loaded(branch: Branch) -> list[MemoryDiff]:

@@ -7,12 +7,16 @@ from memspan._text.normalize import contains
 from memspan.conventions import Kind, Presence
 from memspan.testing.contract import Check, CheckResult, Expectation
 from memspan_collector import formatting
+from memspan_collector.history import tool_use
+from memspan_collector.history.chat_history import is_fully_recorded
 from memspan_collector.history.facts import Fact, how_known
+from memspan_collector.model_client import Reply
 from memspan_collector.rules.findings import Replay
 from memspan_collector.rules.rule import Severity
 
 _UNSEEN_MEMORY = "no search or load is on record. Is the memory provider instrumented?"
 _UNSEEN_PROMPT = "no prompt or load is on record. Call turn.prompt() or turn.load()."
+_CALL_SHOWN = 120
 _INCOMPLETE = "the turn has not ended, or some of its spans are missing."
 
 # Whether the expectation holds (None if unknown), and the reason if it does not.
@@ -35,6 +39,8 @@ def in_words(expectation: Expectation) -> str:
     text = expectation.text and formatting.quote(expectation.text)
     if expectation.check is Check.ANSWER:
         return f"the answer to hold {text}"
+    if expectation.check is Check.TOOL_CALL:
+        return f"a tool call to hold {text}"
     key = expectation.key and f"the key {expectation.key}"
     verb = {Check.RETRIEVED: "to be retrieved", Check.LOADED: "to be loaded"}
     subject = " with ".join(filter(None, [text or "a memory", key]))
@@ -106,11 +112,26 @@ def _no_findings(expectation: Expectation, replay: Replay) -> _CheckResult:
 
 
 def _answer(expectation: Expectation, replay: Replay) -> _CheckResult:
-    if (answer := replay.turn.output) is None:
+    reply = Reply(replay.turn.output or "", tuple(tool_use.closing_calls(replay)))
+    if not (answer := str(reply)) and replay.turn.output is None:
         return None, "no answer is on record. Call turn.answer()."
     if contains(answer, expectation.text or ""):
         return _MET
     return False, f"it was {formatting.quote(answer)}"
+
+
+def _tool_call(expectation: Expectation, replay: Replay) -> _CheckResult:
+    calls = list(map(str, tool_use.all_calls(replay)))
+    if any(contains(call, expectation.text or "") for call in calls):
+        return _MET
+    prompts = replay.main_prompts
+    if not replay.whole:
+        return None, _INCOMPLETE
+    is_observed = any(op.call is not None or op.tool_choice for op in replay.operations)
+    if not (prompts and is_observed and all(map(is_fully_recorded, prompts))):
+        return None, "the turn's model calls are not on record in full."
+    called = formatting.listing([formatting.shorten(call, _CALL_SHOWN) for call in calls])
+    return False, f"the model called {called or 'no tool'}."
 
 
 def _matching(expectation: Expectation, replay: Replay) -> list[Fact]:
@@ -193,4 +214,5 @@ _CHECKS = {
     Check.NOT_LOADED: _not_loaded,
     Check.NO_FINDINGS: _no_findings,
     Check.ANSWER: _answer,
+    Check.TOOL_CALL: _tool_call,
 }

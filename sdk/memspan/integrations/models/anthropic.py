@@ -48,6 +48,7 @@ def recognise(post: Post) -> wire.Recognised | None:
         previous_reply=previous,
         partly_on_server=bool(previous) or has_stored_file,
         tools=tools.free,
+        offer=tools.offer(body.get("tools")),
         structured=tools.only_output or bool(schema),
     )
     if edits := dicts(nested(body, "context_management", "edits")):

@@ -39,6 +39,7 @@ def recognise(post: Post) -> wire.Recognised | None:
         user=wire.user_named_in(body.get("requestMetadata")),
         partly_on_server=is_stored_prompt or has_stored_file,
         tools=tools.free,
+        offer=tools.offer(nested(body, "toolConfig", "tools")),
         structured=tools.only_output or bool(nested(body, "outputConfig", "textFormat")),
     )
     return request, functools.partial(_ConverseReader, tools)

@@ -36,6 +36,7 @@ def recognise(post: Post) -> wire.Recognised | None:
         resumes=bool(_field(body, "continuationToken")),
         partly_on_server=bool(_field(body, "cachedContent")) or has_stored_file,
         tools=tools.free,
+        offer=tools.offer(body.get("tools")),
         structured=tools.only_output or answer_type not in (None, "text/plain"),
     )
     return request, functools.partial(_GeminiReader, tools)

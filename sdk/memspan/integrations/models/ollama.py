@@ -28,6 +28,7 @@ def recognise(post: Post) -> wire.Recognised | None:
         read_item,
         partly_on_server=bool(body.get("context")),
         tools=tools.free,
+        offer=tools.offer(body.get("tools")),
         structured=tools.only_output or bool(body.get("format")),
     )
     return request, functools.partial(_OllamaReader, tools)

@@ -33,6 +33,7 @@ def recognise(post: Post) -> wire.Recognised | None:
         user=body.get("user") or body.get("safety_identifier") or None,
         partly_on_server=has_stored_file,
         tools=tools.free,
+        offer=tools.offer(body.get("tools") or body.get("functions")),
         structured=tools.only_output or nested(body, "response_format", "type") not in _PROSE,
     )
     return request, functools.partial(_ChatReader, tools)

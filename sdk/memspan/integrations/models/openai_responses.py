@@ -47,6 +47,7 @@ def recognise(post: Post) -> wire.Recognised | None:
         or body.get("truncation") == "auto"
         or _has_stored_content(post, items),
         tools=tools.free,
+        offer=tools.offer(body.get("tools")),
         structured=tools.only_output
         or nested(body, "text", "format", "type") not in (None, "text"),
     )

@@ -8,7 +8,7 @@ from memspan_collector.presentation import glossary
 from memspan_collector.whatif import repairs
 from memspan_collector.whatif.branch import Branch
 from memspan_collector.whatif.edits import Action, Edit, in_words
-from memspan_viz.components import branch_url
+from memspan_viz.components import branch_url, controls
 from memspan_viz.components.markup import Content, aside, note, put, tag
 from memspan_viz.context import Context
 
@@ -36,6 +36,7 @@ def show(branch: Branch, context: Context) -> None:
     ]
     with st.container(border=True, key="changes"):
         put(made or _suggestions(branch))
+        _call_choice(branch)
         with st.container(horizontal=True, vertical_alignment="bottom"):
             edit = _form(branch, context)
             # Never disabled: typed text arrives only with the click that leaves its field.
@@ -45,6 +46,22 @@ def show(branch: Branch, context: Context) -> None:
             st.rerun()
         elif is_applied:
             put(note("Fill in each field of the change first.", tone="warning"))
+
+
+def _call_choice(branch: Branch) -> None:
+    original = branch.original
+    if len(original.prompts) < 2 or original.call is None:
+        return
+    key = controls.mirror("at", original.call)
+    st.number_input(
+        f"The model call to change, of {len(original.prompts):,}",
+        1,
+        len(original.prompts),
+        original.call,
+        key=key,
+        width=220,
+        on_change=lambda: branch_url.go(original.turn.id, branch.edits, at=st.session_state[key]),
+    )
 
 
 def _suggestions(branch: Branch) -> Content:

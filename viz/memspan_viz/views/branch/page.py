@@ -22,6 +22,7 @@ def show(context: Context) -> None:
     name = address.get("branch")
     saved = BranchStore(context.dataset.folder).open(turn.id, name) if name else None
     edits = saved.edits if saved else branch_url.asked_edits()
+    call = address.number("at") or (saved.call if saved else None)
     model_form.expect_as_in(saved)
     back = link(address.to(turn=turn.id), f"turn {context.queries.turns.number(turn):,}")
     put(
@@ -33,7 +34,7 @@ def show(context: Context) -> None:
         )
     )
     try:
-        branch = _branch(context, turn.id, edits)
+        branch = _branch(context, turn.id, edits, call)
     except MemspanError as error:
         undo = branch_url.link_to(turn.id, edits[:-1], "Undo the last change")
         put(note(f"{error} ", undo, tone="bad"))
@@ -43,11 +44,11 @@ def show(context: Context) -> None:
             section(branch, context)
 
 
-def _branch(context: Context, turn: str, edits: Sequence[Edit]) -> Branch:
+def _branch(context: Context, turn: str, edits: Sequence[Edit], call: int | None) -> Branch:
     """Return the branch, cached in the browser session because building one replays history."""
-    key = (context.queries, context.policy, turn, list(edits))
+    key = (context.queries, context.policy, turn, list(edits), call)
     known: tuple[object, Branch] | None = st.session_state.get("branch")
     if known is None or known[0] != key:
-        original = OriginalTurn.load(context.dataset.queries(), turn, context.policy)
+        original = OriginalTurn.load(context.dataset.queries(), turn, context.policy, call)
         known = st.session_state["branch"] = key, Branch(original, edits)
     return known[1]

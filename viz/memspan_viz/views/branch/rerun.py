@@ -53,7 +53,7 @@ def show(branch: Branch, context: Context) -> None:
     choice = model_form.show(original.turn.id)
     branches = [branch] if branch.edits else []
     # The cache key has the texts, since a turn may go on or be erased while its page is open.
-    asked = (original.turn.id, original.turn.output, branch.prompt_before)
+    asked = (original.turn.id, original.reply, original.offer, branch.prompt_before)
     model = (choice.url, choice.model, choice.repeats)
     rerun = _cached(
         "rerun",
@@ -140,7 +140,7 @@ def _progress(running: BackgroundRun) -> None:
 
 
 def _rerun_answers(experiment: Experiment) -> Content:
-    recorded = text(experiment.original.turn.output or "(not captured)", _ANSWER_SHOWN)
+    recorded = text(str(experiment.original.reply or "(not captured)"), _ANSWER_SHOWN)
     sides: list[tuple[str, Content, Content]] = [("Recorded", recorded, None)]
     if not experiment.calls_made:
         return _failure(experiment), side_by_side("Original", "Branch", sides)
@@ -188,7 +188,7 @@ def _removal(removal: Removal, blame: Blame) -> Html:
 
 
 def _answers(experiment: Experiment, run: PromptRun) -> Content:
-    counted = Counter(run.answers).most_common()
+    counted = Counter(map(str, run.answers)).most_common()
     lines = [
         tag(
             "div",

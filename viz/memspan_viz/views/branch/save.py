@@ -26,7 +26,9 @@ def show(branch: Branch, context: Context) -> None:
         wants_save = st.button("Save branch", disabled=not branch.edits)
         wants_download = st.button("Download test", icon=":material/download:")
         wants_delete = bool(opened) and st.button("Delete branch")
-    new = SavedBranch(turn, name, branch.edits, model_form.expected(turn))
+    new = SavedBranch(
+        turn, name, branch.edits, model_form.expected(turn), branch.original.chosen_call
+    )
     with st.container():
         try:
             _save(new, store, is_clicked=wants_save)
@@ -46,7 +48,7 @@ def _save(new: SavedBranch, store: BranchStore, *, is_clicked: bool) -> None:
         is_clicked = _confirmed("Replace", new, question, is_clicked=is_clicked)
     if is_clicked:
         store.save(new)
-        address.go(turn=new.turn, branch=new.name)
+        address.go(turn=new.turn, branch=new.name, at=new.call)
         st.rerun()
 
 

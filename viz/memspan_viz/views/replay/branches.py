@@ -17,8 +17,8 @@ def show(replay: Replay, context: Context) -> None:
     turn = replay.turn.id
     saved, problems = BranchStore(context.dataset.folder).of_turn(turn)
     chips = [
-        tag("span.chip", link(address.to(turn=turn, branch=branch.name), tag("bdi", branch.name)))
-        for branch in saved[:_SAVED_SHOWN]
+        tag("span.chip", link(address.to(turn=turn, branch=b.name, at=b.call), tag("bdi", b.name)))
+        for b in saved[:_SAVED_SHOWN]
     ]
     start = branch_url.link_to(
         turn, [], "Try other changes, or find which memory decided the answer"

@@ -1,2 +1,3 @@
--- No table changes. Format 3 adds the embedder and a prompt's token count to the labels in
--- `operations.details`, and a search's filters to its texts. A reader of format 2 must refuse them.
+-- No table changes. Format 3 adds the embedder, a prompt's token count and its tool choice to the
+-- labels in `operations.details`, and a search's filters, tool definitions and tool calls to its
+-- texts. A reader of format 2 must refuse them.
