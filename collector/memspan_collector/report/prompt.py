@@ -104,11 +104,12 @@ def _bar(call: CallContext) -> Content:
 
 def _rows(parts: Sequence[Part], replay: Replay, redaction: TurnRedaction) -> Iterator[Html]:
     """Yield a row for each run of parts with one label. A memory stays in the text around it."""
-    labels, label = [], wording.KINDS[PartKind.MEMORIES]
+    labels, first = [], parts[0]
     for part in parts:
-        if part.fact is None and any(map(str.isalnum, part.text)):
-            label = wording.origin(part)
-        labels.append(label)
+        is_text = part.kind is PartKind.TOOL_RESULTS or any(map(str.isalnum, part.text))
+        if first.kind in (PartKind.QUESTION, PartKind.STEPS) if part.fact else is_text:
+            first = part
+        labels.append(wording.origin(first))
     for label, run in groupby(zip(labels, parts, strict=True), key=lambda each: each[0]):
         pieces = [_piece(part, replay, redaction) for _, part in run]
         left_out = cards.words(None)

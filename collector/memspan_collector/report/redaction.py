@@ -11,17 +11,19 @@ from memspan_collector import formatting
 from memspan_collector.data.quotes import Quotes, is_distinctive
 from memspan_collector.data.related_history import named_in
 from memspan_collector.history.chat_history import EarlierMessage, Summary
+from memspan_collector.history.facts import Fact
 from memspan_collector.history.memory import Memory
 from memspan_collector.history.selection import Selection
-from memspan_collector.model import OPERATION_TEXTS, TurnSummary
+from memspan_collector.model import IN_TURN, OPERATION_TEXTS, TurnSummary
 from memspan_collector.presentation import glossary
 from memspan_collector.queries.complaints import Complaint
 from memspan_collector.queries.context_changes import TurnContext
 from memspan_collector.queries.other_users import is_another_users
 from memspan_collector.queries.prompt_parts import Part, PartKind
 from memspan_collector.queries.queries import Queries
+from memspan_collector.rules import ownership
 from memspan_collector.rules.findings import Finding, Replay, in_scene
-from memspan_collector.rules.leaks import message_leak
+from memspan_collector.rules.leaks import crossed_users, message_leak
 
 WITHHELD = "[withheld]"
 _QUOTE = re.compile(r"“[^”]*”")
@@ -62,22 +64,32 @@ class TurnRedaction(Redaction):
         self._numbers = {fact.id: number for number, fact in enumerate(replay.facts, 1)}
         self._said = context.session.messages
         scene, self._inquiry = queries.scene(replay.turn.id)
-        # The settings may suppress the finding, but the leaked text is in the prompt all the same.
+        # The settings may suppress these findings, so their rules are run here.
         leaks = in_scene(scene, self._inquiry, [message_leak])
+        # A user who was inferred from a search is the wrong one if the search was.
+        is_unsure = replay.turn.user_inferred and in_scene(scene, self._inquiry, [crossed_users])
+        self._user = None if is_unsure else replay.user
         findings = [*replay.findings, *leaks]
-        cited = queries.turns.turns({c.turn for f in findings for c in f.evidence if c.turn})
+        facts = [*replay.facts, *self._loaded_earlier(context)]
         named = named_in([replay]).union(
+            (fact.id for fact in facts),
             *(finding.memories for finding in findings),
             *(event.others for event in replay.events),
             (*complaint.diagnosis.memories, *complaint.diagnosis.competitors) if complaint else (),
         )
         self._memories = self._inquiry.history.fetch(named)
         self._hidden = {m.id: m for m in self._memories if self._is_anothers(m)}
+        for fact in facts:
+            if write := ownership.write_by_another_user(fact, self._inquiry):
+                self._hidden |= {
+                    m.id: m for m in self._inquiry.history.fetch([fact.id, write.memory])
+                }
+        cited = queries.turns.turns({c.turn for f in findings for c in f.evidence if c.turn})
         turns = [*cited, *context.session.turns]
         self._hidden_turns = {turn.id: turn for turn in turns if self.hides_turn(turn)}
         self.is_prompt_mixed = (
             bool(leaks)
-            or any(fact.id in self._hidden and fact.loaded is not False for fact in replay.facts)
+            or any(fact.id in self._hidden and fact.loaded is not False for fact in facts)
             or any(map(self.hides_turn, context.session.turns))
         )
         """Whether the prompt may have another user's text in it."""
@@ -92,9 +104,10 @@ class TurnRedaction(Redaction):
 
     def hides_turn(self, turn: TurnSummary) -> bool:
         own = self._replay.turn
-        if own.user is None and own.session is not None and turn.session == own.session:
+        is_same_session = own.session is not None and turn.session == own.session
+        if turn.id == own.id or (own.user is None and is_same_session):
             return False
-        return turn.user not in (None, own.user)
+        return turn.user not in (None, self._user)
 
     def hides_evidence(self, finding: Finding) -> bool:
         return (
@@ -136,15 +149,22 @@ class TurnRedaction(Redaction):
         is_own = part.fact or part.said or self._is_question(part)
         return self.words(part.text) if is_own or not self.is_prompt_mixed else None
 
+    def _loaded_earlier(self, context: TurnContext) -> list[Fact]:
+        """What leaked into an earlier turn stays in the history, as in a tool's result."""
+        if not context.session.history.is_carried:
+            return []
+        keys = [IN_TURN + turn.id for turn in context.session.turns][:-1]
+        return [fact for scene in self._inquiry.load(keys) for fact in scene.loaded]
+
     def _is_question(self, part: Part) -> bool:
         return part.kind is PartKind.QUESTION and self._replay.question is not None
 
     def _is_anothers(self, memory: Memory) -> bool:
-        return is_another_users(memory, self._replay.user, self._inquiry)
+        return is_another_users(memory, self._user, self._inquiry)
 
     @cached_property
     def _has_other_users(self) -> bool:
-        return self.involves_others or bool(set(self._queries.choices.users) - {self._replay.user})
+        return self.involves_others or bool(set(self._queries.choices.users) - {self._user})
 
     @cached_property
     def _hidden_quotes(self) -> set[str]:
@@ -180,11 +200,11 @@ class TurnRedaction(Redaction):
     @cached_property
     def _user_words(self) -> str:
         """The words of the user's other turns and memories, which `why` may quote."""
-        turn, queries = self._replay.turn, self._queries
-        if turn.user is None:
+        user, queries = self._user, self._queries
+        if user is None:
             return ""
-        turns = queries.turns.newest_turns(Selection(user=turn.user), _OWN_TURNS_SEARCHED)
-        memories = self._inquiry.history.fetch(queries.bulk.memories_of(turn.user))
+        turns = queries.turns.newest_turns(Selection(user=user), _OWN_TURNS_SEARCHED)
+        memories = self._inquiry.history.fetch(queries.bulk.memories_of(user))
         own = _texts(memory for memory in memories if not self._is_anothers(memory))
         return "\n".join(map(normalize, {*_dialogue(turns), *own}))
 

@@ -1,13 +1,16 @@
 """`memspan report` and notebook cells: what they show, and what they must not."""
 
+import json
 import re
 from html.parser import HTMLParser
 
 import pytest
 
 import memspan
+from chat import chatting
 from memspan import Record
 from memspan_collector import MemspanError, Project
+from model_server import ToolCall
 
 HOSTILE = "</style><script>alert(1)</script><img src=//127.0.0.2:9/a> $x$ \ud83d"
 BOS = (
@@ -123,6 +126,48 @@ def test_a_shared_chat_history_is_withheld_even_if_its_finding_is_suppressed(
         assert re.findall("4417|Elm|Visa", text) == []
         assert ("message-leak" in text) == (not options)
         assert "The basic one." in text
+
+
+def test_a_leak_through_a_tool_is_withheld_in_its_turn_and_in_later_ones(folder):
+    def ask(question, tool, arguments, result):
+        call = chat.call(ToolCall(tool, arguments), question)
+        done = {"role": "tool", "tool_call_id": call["tool_calls"][0]["id"], "content": result}
+        return [question, call, done, chat.call("It is done.", question, call, done)]
+
+    secret = "Is going through a divorce this spring"
+    memspan.init(folder.path)
+    with chatting() as chat:
+        with memspan.turn("Keep this private.", user="bo"):
+            ask("Keep this private.", "save_memory", {"fact": secret}, "saved")
+        with memspan.turn("Any news?", user="ann", session="s") as leaking:
+            history = ask("Any news?", "search_memory", {"query": "news"}, json.dumps([secret]))
+        with memspan.turn("Thank you.", user="ann", session="s") as later:
+            chat.call("You are welcome.", *history, "Thank you.")
+    memspan.shutdown()
+    assert [finding["rule"] for finding in folder.show(leaking)["findings"]] == ["scope-leak"]
+    for turn in (leaking, later):
+        assert "divorce" in folder.text("show", turn.id, "--prompt")
+        assert "divorce" not in report(folder, turn)
+
+
+def test_a_user_who_was_inferred_from_a_crossed_search_is_not_trusted(folder):
+    class Notes:
+        def find(self, user):
+            return [BOS]
+
+    find = memspan.Verb("retrieve", owner="user", each="result", id="item", content="item")
+    memspan.init(folder.path)
+    with memspan.turn("Keep this private.", user="bo") as turn:
+        turn.store(Record(BOS, BOS, owner="bo"))
+    with memspan.turn("Hello.", user="ann"):
+        pass
+    with memspan.turn("I drive a van.") as turn:
+        memspan.wrap(Notes(), {"find": find}).find("bo")
+        turn.store(Record("m2", "Drives a van", owner="ann"))
+    memspan.shutdown()
+    assert folder.project().show(turn.id).turn.user_inferred
+    text = Page(report(folder, turn)).text
+    assert ("crossed-users" in text, "lithium" in text) == (True, False)
 
 
 def test_why_does_not_quote_another_users_memory_or_turn(folder):
