@@ -149,12 +149,12 @@ def test_one_user_or_turn_brings_no_other_users_text(recording, other, option):
         memspan.store(note("theirs", "A private note", owner="u2"))
         memspan.summarize(note("faq", "Most like tea", scope="shared"), ["theirs"], "private")
     first = told(SF)
-    memspan.store(note("unused", "Likes green tea"))
+    memspan.store(note("unused", "Plays the oboe"))
     memspan.supersede("sf", OAKLAND)
     asked = recalled(SF, note("faq", "Most like tea", scope="shared"))
     file = carry(recording, other, option, "u1" if option == "--user" else asked.id[:8])
     assert b"private" not in file.read_bytes()
-    assert (b"green tea" in file.read_bytes()) == (option == "--user")
+    assert (b"oboe" in file.read_bytes()) == (option == "--user")
     assert [t["id"] for t in other.turns()] == [first.id] * (option == "--user") + [asked.id]
     assert other.rows(asked) == recording.rows(asked)
     assert [f["rule"] for f in other.json("check")] == ["retired-loaded"]
