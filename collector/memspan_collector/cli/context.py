@@ -45,8 +45,11 @@ def context(
     queries = location.open().queries()
     shown = queries.context(turn)
     chosen, number = shown.call(call), queries.turns.number(shown.turn)
-    start = max(number - turns, 0)
-    session = queries.session_context(session_key(shown.turn), start, number - start)
+    if shown.turn.session is None:  # other turns with no session may be other conversations
+        session = shown.conversation(turns)
+    else:
+        start = max(number - turns, 0)
+        session = queries.session_context(session_key(shown.turn), start, number - start)
     if json:
         terminal.print_json(_as_json(shown, chosen, session))
         return

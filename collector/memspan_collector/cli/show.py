@@ -63,13 +63,15 @@ def print_replay(replay: Replay) -> None:
 
 def describe(replay: Replay, why: Sequence[RenderableType] = ()) -> Iterator[RenderableType]:
     turn = replay.turn
+    called = messages.closing_calls(replay)
     about = [turn.id, formatting.local_time(turn.started), *messages.session_and_user(turn)]
     yield from (
         terminal.fields(
             ("Turn", " · ".join(filter(None, about))),
             ("Inferred", turn.inferred and f"from {turn.inferred}"),
             ("Question", "(not recorded)" if turn.input is None else turn.input),
-            ("Answer", "(not recorded)" if turn.output is None else turn.output),
+            ("Answer", "(not recorded)" if turn.output is None and not called else turn.output),
+            ("Tool call", called),
             ("Feedback", messages.feedback(replay.feedback) if replay.feedback else None),
         ),
         "",

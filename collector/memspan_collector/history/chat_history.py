@@ -16,6 +16,7 @@ from memspan_collector.history.scene import Scene
 from memspan_collector.history.source import EarlierTurn, Lookup
 from memspan_collector.model import IN_TURN, Message, Operation, TurnSummary
 
+_MAX_CACHED = 10_000
 MAX_TURNS = 500
 """How many earlier turns of a session are followed."""
 _MAX_SUMMARY_DEPTH = 20
@@ -97,11 +98,19 @@ class PromptText:
     def holds(self, text: str) -> bool:
         if text.strip() in self._whole:
             return True
-        words = NormalizedText.of(text).words
+        words = (_cached_words if len(text) <= _MAX_CACHED else _words)(text)
         if is_distinctive(words):
             return words in self._words
         # A short text such as "Yes" counts only after a speaker's label, as in a transcript.
         return bool(words.strip()) and any(f" {who}{words}" in self._words for who in _SPEAKERS)
+
+
+def _words(text: str) -> str:
+    return NormalizedText.of(text).words
+
+
+# Every turn of a session looks for the same earlier messages.
+_cached_words = lru_cache(maxsize=2 * MAX_TURNS)(_words)
 
 
 def answering_prompt(scene: Scene) -> Operation | None:

@@ -17,6 +17,7 @@ from memspan_collector.formatting import (
     shorten,
     text,
 )
+from memspan_collector.history import tool_use
 from memspan_collector.history.chat_history import ChatHistory, EarlierMessage, Fate, Summary
 from memspan_collector.history.earned import Gate
 from memspan_collector.history.facts import Fact
@@ -82,6 +83,11 @@ def tally(replay: Replay) -> str:
         if None in answers:
             parts.append(f"{answers.count(None):,} not known to be {verb} or not")
     return ", ".join(parts)
+
+
+def closing_calls(replay: Replay) -> str | None:
+    """List the tool calls that ended the turn, which are all or part of its answer."""
+    return "\n".join(map(str, tool_use.closing_calls(replay))) or None
 
 
 def old_version_matched(tally: Tally) -> str | None:

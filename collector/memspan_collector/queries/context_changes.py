@@ -15,6 +15,7 @@ from memspan_collector.history.chat_history import PromptText, SessionHistory
 from memspan_collector.history.facts import Fact
 from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.scene import Scene
+from memspan_collector.history.selection import Slice
 from memspan_collector.history.source import Lookup
 from memspan_collector.model import TurnSummary
 from memspan_collector.queries import highlights
@@ -44,8 +45,13 @@ class Changes:
 
     before: CallContext
     after: CallContext
-    came: list[Part]
     went: list[Part]
+
+    @cached_property
+    def came(self) -> list[Part]:
+        had = {fact.id for fact in self.before.memories}
+        memories = [_memory(fact) for fact in self.after.memories if fact.id not in had]
+        return memories + _missing(self.after.parts, self.before)
 
     @cached_property
     def summary(self) -> str | None:
@@ -57,7 +63,8 @@ class Changes:
     def lost(self) -> list[Part]:
         """The parts of the conversation that went, and the memories that went with them."""
         lost = [part for part in self.went if part.kind in _CONVERSATION]
-        kinds = {part.kind for part in lost}
+        if not (kinds := {part.kind for part in lost}):
+            return []
         # The earlier prompt's question is history by now, with whatever was attached to it.
         asked = {part.text for part in self.before.parts if part.kind is PartKind.QUESTION}
         if any(part.text.strip() in asked for part in lost):
@@ -128,6 +135,13 @@ class TurnContext:
                 return TurnContext(scene, self._inquiry, self._lookup)
         return None
 
+    def conversation(self, limit: int) -> Slice[TurnContext]:
+        """Return this turn and the latest of the turns that it continues, oldest first."""
+        turns = list(self.session.turns)
+        scenes = filter(None, map(self.session.load, turns[-limit:]))
+        contexts = turn_contexts(scenes, self._inquiry, self._lookup)
+        return Slice(contexts, max(len(turns) - limit, 0), len(turns))
+
     def since_turn_before(self, call: CallContext | None) -> Changes | None:
         """Compare a call with the one that answered the turn before. A side call has no match."""
         if call is None or call.side_call or not self.previous or not self.previous.answering:
@@ -157,7 +171,9 @@ class TurnContext:
             agent = chat_history.instructions(call.prompt.messages)
             if call.side_call is None and PartKind.QUESTION in call.sizes:
                 if before := latest.get(agent):
-                    found[call.number] = _changes(before, call, _missing(before.parts, call))
+                    only_grew = call.parts[: len(before.parts)] == before.parts
+                    went = [] if only_grew else _missing(before.parts, call)
+                    found[call.number] = _changes(before, call, went)
                 latest[agent] = call
         return found
 
@@ -170,12 +186,8 @@ def turn_contexts(scenes: Iterable[Scene], inquiry: Inquiry, lookup: Lookup) -> 
 
 
 def _changes(before: CallContext, after: CallContext, went: list[Part]) -> Changes:
-    had = {fact.id for fact in before.memories}
-    came = [_memory(fact) for fact in after.memories if fact.id not in had]
     gone = [_memory(fact) for fact in before.memories if _lacks(after, fact)]
-    return Changes(
-        before, after, came + _missing(after.parts, before), gone + ([] if after.unknown else went)
-    )
+    return Changes(before, after, gone + ([] if after.unknown else went))
 
 
 def _memory(fact: Fact) -> Part:

@@ -152,3 +152,13 @@ def test_a_memory_that_was_only_in_trimmed_history_is_lost_with_it(recording):
     session = context(recording)["session"]
     assert [each["loss"] for each in session] == [None, None, "trimmed"]
     assert texts(session[-1]["lost"])[0] == ("memories", tea.content)
+
+
+def test_a_turn_with_no_session_is_drawn_only_with_the_turns_that_it_continues(recording):
+    ids = []
+    for said in (TALK[:2], TALK[4:6], TALK[:4]):
+        with memspan.turn(said[-2]) as made:
+            made.prompt(list(zip(("user", "assistant", "user"), said[:-1], strict=False)))
+            made.answer(said[-1])
+        ids.append(made.id)
+    assert [each["turn"] for each in context(recording)["session"]] == [ids[0], ids[2]]

@@ -61,6 +61,7 @@ def test_blame_offers_the_tools_and_compares_the_calls(recording, model, declare
     blame = recording.json("blame", agent(model, declares=declares).id, *model.options)
     assert (blame["decisive"], blame["reproduced"], blame["caveats"]) == (["aisle"], True, [])
     assert blame["recorded"] == 'book({"seat": "aisle"})'
+    assert f"Tool call  {blame['recorded']}" in recording.text("show", blame["turn"])
     assert blame["runs"][1]["tool_calls"] == [[{"name": "book", "arguments": '{"seat": "any"}'}]]
     assert model.requests[1] == model.requests[0] | {"temperature": 0}
 

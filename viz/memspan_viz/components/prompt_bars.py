@@ -1,6 +1,7 @@
 """Bars of what filled prompts, and lists of what came and went. They are plain HTML."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from memspan_collector.presentation import context as wording
@@ -22,7 +23,7 @@ _COLOURS = {
     PartKind.OTHER: "#7cc4d6",
 }
 LOSS_GLYPHS = {Loss.SUMMARIZED: "Σ", Loss.TRIMMED: "✂", Loss.RESULTS_DROPPED: "▿"}
-_AXIS_LABELS = 10
+_AXIS_LABELS, _ROOMY = 10, 40
 _PARTS_SHOWN, _PARTS_FOLDED, _TEXT_SHOWN = 6, 100, 240
 
 
@@ -50,13 +51,36 @@ def bar(call: CallContext) -> Html:
     return tag("div.stack", tag("div.prompt-bar", _segments(call), rest), tag("div.legend", keys))
 
 
+def rows(shown: Sequence[Column]) -> Html:
+    """Return a few prompts one below the other on one scale, each with its name and its size."""
+    calls = [(column, column.call) for column in shown if column.call]
+    largest = max(max(call.size for _, call in calls), 1)
+    drawn = (
+        tag(
+            "a.prompt-row",
+            tag("span", column.name, " ", tag("span.aside", wording.size(call))),
+            tag("span.prompt-bar", _segments(call), style=f"width:{call.size / largest:.1%}"),
+            href=column.href,
+            title=wording.contents(call),
+            aria_current="true" if column.is_current else None,
+        )
+        for column, call in calls
+    )
+    return tag("div", drawn)
+
+
 def columns(shown: Sequence[Column]) -> Html:
     """Return several prompts side by side on one scale, with a mark where one lost history."""
     calls = [column.call for column in shown if column.call]
     largest = max((call.size for call in calls), default=0)
     step = -(-len(shown) // _AXIS_LABELS)
-    drawn = (_column(column, largest, index % step == 0) for index, column in enumerate(shown))
-    losses = {column.changes.loss for column in shown if column.changes}
+    losses = [column.changes.loss if column.changes else None for column in shown]
+    # Narrow columns have no room for a glyph each, so a run of equal losses gets one.
+    repeats = [len(shown) > _ROOMY and a == b for a, b in pairwise([None, *losses])]
+    drawn = (
+        _column(column, largest, is_labelled=index % step == 0, has_glyph=not repeats[index])
+        for index, column in enumerate(shown)
+    )
     keys: list[Content] = [
         *([_swatch(k), wording.KINDS[k]] for k in PartKind if any(k in c.sizes for c in calls)),
         *([tag("b", LOSS_GLYPHS[loss]), wording.LOSSES[loss]] for loss in Loss if loss in losses),
@@ -71,14 +95,14 @@ def columns(shown: Sequence[Column]) -> Html:
     )
 
 
-def _column(column: Column, largest: int, is_labelled: bool) -> Html:
+def _column(column: Column, largest: int, *, is_labelled: bool, has_glyph: bool) -> Html:
     call, loss = column.call, column.changes and column.changes.loss
     about = [column.name, wording.contents(call) if call else wording.NO_PROMPT]
     about += filter(None, [wording.loss(column.changes) if column.changes else None])
     height = f"height:{7.5 * call.size / largest:.2f}rem" if call and largest else None
     return tag(
         f"a.prompt-column.{'lossy' if loss else ''}",
-        tag("b", LOSS_GLYPHS[loss]) if loss else None,
+        tag("b", LOSS_GLYPHS[loss]) if loss and has_glyph else None,
         tag("span.unrecorded") if call is None or call.unknown else None,
         tag("span.segments", _segments(call) if call else None, style=height),
         tag("span.aside", f"{column.number:,}" if is_labelled else None),

@@ -9,14 +9,14 @@ from memspan_viz.components.markup import Html, aside, heading, link, pair, put,
 from memspan_viz.components.prompt_bars import Column
 from memspan_viz.context import Context
 
-TURNS_DRAWN = 100
+TURNS_DRAWN = 300
 _LOSSES_SHOWN, _LOST_SHOWN, _SUMMARY_LENGTH = 3, 2, 600
 
 
 def show(session: str, context: Context) -> None:
     queries, start = context.queries, address.number("prompts")
     if start is None:
-        start = (queries.turns.length(session) - 1) // TURNS_DRAWN * TURNS_DRAWN
+        start = max(queries.turns.length(session) - TURNS_DRAWN, 0)
     turns = queries.session_context(session, start, TURNS_DRAWN)
     columns = [
         Column(

@@ -12,6 +12,8 @@ from memspan_viz.components.prompt_bars import Column
 from memspan_viz.context import Context
 from memspan_viz.views.session_context import TURNS_DRAWN
 
+_CALLS_NAMED = 6
+
 
 def show(replay: Replay, context: Context) -> None:
     turn = context.queries.context(replay.turn.id)
@@ -20,21 +22,22 @@ def show(replay: Replay, context: Context) -> None:
     index = address.number("call")
     page = cut(turn.calls, 1, turn.answering.number - 1 if index is None else index)
     call = page.items[0]
-    start = (context.queries.turns.number(replay.turn) - 1) // TURNS_DRAWN * TURNS_DRAWN
+    start = max(context.queries.turns.number(replay.turn) - TURNS_DRAWN, 0)
     session = address.to(page="timeline", session=session_key(replay.turn), prompts=start)
     put(
         heading("What filled the prompt", link(session, "See it over the whole session")),
         tag(
             "div.stack.call-context",
             _calls(turn, call) if page.folded else None,
-            parts.pager(page, 1, "Call", "call"),
+            parts.pager(page, 1, "Call", "call") if page.total > _CALLS_NAMED else None,
             contents(turn, call),
         ),
     )
 
 
 def _calls(turn: TurnContext, current: CallContext) -> Content:
-    return prompt_bars.columns(
+    draw = prompt_bars.columns if len(turn.calls) > _CALLS_NAMED else prompt_bars.rows
+    return draw(
         [
             Column(
                 call.number,

@@ -31,10 +31,12 @@ _FINDINGS_SHOWN, _NOTES_SHOWN = 5, 8
 
 def dialogue(replay: Replay, context: Context) -> None:
     turn = replay.turn
-    rows = [
-        [aside("Question"), _said(turn.input, "question")],
-        [aside("Answer"), _said(turn.output, "answer")],
-    ]
+    rows = [[aside("Question"), _said(turn.input, "question")]]
+    called = messages.closing_calls(replay)
+    if turn.output is not None or not called:
+        rows.append([aside("Answer"), _said(turn.output, "answer")])
+    if called:
+        rows.append([aside("Tool call"), _said(called, "tool-call")])
     if replay.feedback is not None:
         rows.append([aside("Feedback"), _said(messages.feedback(replay.feedback), "feedback")])
     if turn.inferred is not None:
