@@ -10,6 +10,7 @@ import clickhouse_store
 import collecting
 import removal
 import scale
+import why
 from frame import Benchmark
 from overhead import footprint, leaving, matching, other_traffic, search, startup, switched_off
 
@@ -25,6 +26,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "collector": collecting.rows,
     "scale": scale.rows,
     "removal": removal.rows,
+    "why": why.rows,
     "clickhouse": clickhouse_store.rows,
 }
 

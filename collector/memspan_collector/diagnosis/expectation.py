@@ -1,5 +1,6 @@
 """Compares the words of a text with those of the fact that someone expected, as they typed it."""
 
+import functools
 import re
 from typing import Any
 
@@ -17,11 +18,19 @@ _NUMBER_WORDS = "two three four five six seven eight nine ten eleven twelve"
 _DIGITS = {stem: str(n) for n, stem in enumerate(claims.claim(_NUMBER_WORDS).order, 2)}
 _ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)$")
 _SHORTEST_NICKNAME = 3
+_CACHED_LENGTH = 1_000
+_NUMBER = re.compile(r"[\d.,:]*\d")
+_YES_OR_NO = re.compile(r"^\s*(?:yes|no|none)\s*[,:;]\s*(?=\w)", re.IGNORECASE)
+# A text with one of these can agree with a negated fact, though it has no "not".
+_AGAINST = re.compile(
+    r"\b(?:g[ai]ven? up|rather than|instead of|without|avoid|dislik|hate|opted out|ban|forbid)",
+    re.IGNORECASE,
+)
 
 
 class ExpectedFact:
     def __init__(self, text: str) -> None:
-        self.text = text
+        self.text = text = _YES_OR_NO.sub("", text)
         self.claim = claims.claim(text)
         self.terms = terms(self.claim.stems)
         # Names, numbers and the last word are usually the point of a fact.
@@ -37,7 +46,7 @@ class ExpectedFact:
         found = self.found_in(text)
         share = len(found) / len(self.terms)
         # In a short fact, a missing word may have been replaced by its opposite.
-        replaced = len(self.terms) <= _SOME_WORDS and terms(claims.claim(text).stems) - found
+        replaced = len(self.terms) <= _SOME_WORDS and terms_of(text) - found
         if share < 1 and replaced:
             return 0
         holds = share >= _MIN_SHARE and self._essential <= found and not self.is_denied_by(text)
@@ -45,9 +54,7 @@ class ExpectedFact:
 
     def found_in(self, text: str) -> frozenset[str]:
         """Return the fact's terms that the text has, allowing for typos."""
-        own = terms(claims.read_claim(text).stems)
-        # A misspelled word may not stem, so it is also compared with the unstemmed words.
-        spellings = own.union(normalize(text).split())
+        own, spellings = _spellings(text) if len(text) > _CACHED_LENGTH else _cached_spellings(text)
         return frozenset(term for term in self.terms if term in own or _is_typo(term, spellings))
 
     def is_denied_by(self, text: str) -> bool:
@@ -64,13 +71,22 @@ class ExpectedFact:
         other = claims.claim(closest)
         if other.negated == self.claim.negated:
             return False
-        negating, stating = (closest, self.claim) if other.negated else (self.text, other)
+        negating, stating = (closest, self.text) if other.negated else (self.text, closest)
         is_a_topic = other.negated and " " not in self.text.strip()
-        return not is_a_topic and claims.negated_stem(negating) in stating.stems
+        if is_a_topic or _AGAINST.search(stating):
+            return False
+        return claims.negated_stem(negating) in claims.claim(stating).stems
 
     def has_another_number(self, text: str) -> bool:
-        ours, theirs = _numbers(self.terms), _numbers(terms(claims.claim(text).stems))
+        ours, theirs = _numbers(self.terms), _numbers(terms_of(text))
         return bool(ours - theirs and theirs - ours)
+
+    def has_swapped_characters(self, text: str) -> bool:
+        """Return whether, in a script without spaces, the text is the fact with a part replaced."""
+        if not claims.is_unspaced(self.text):
+            return False
+        ours, theirs = self.terms - terms_of(text), terms_of(text) - self.terms
+        return 0 < len(ours) == len(theirs) <= len(self.terms) / 2
 
     def swapped_words(self, text: str) -> tuple[str, str] | None:
         """Return the two words, if the text is a short fact with one word swapped for another.
@@ -87,7 +103,9 @@ class ExpectedFact:
         (_, before), (word, term), (_, after) = ours[at - 1 : at + 2]
         if term not in order[-2:] and not (word[0].isupper() and at == 1 and after != "to"):
             return None
-        unmatched = terms(claims.claim(text).stems) - self.terms
+        unmatched = terms_of(text) - self.terms
+        if len(unmatched) > _SOME_WORDS:
+            return None
         for (_, left), (other, middle), (_, right) in zip(
             theirs, theirs[1:], theirs[2:], strict=False
         ):
@@ -99,6 +117,20 @@ class ExpectedFact:
 def terms(stems: frozenset[str]) -> frozenset[str]:
     """Return the stems with numbers in one spelling: "seven" and "7th" are both "7"."""
     return frozenset(_DIGITS.get(stem) or _ORDINAL_ENDING.sub("", stem) for stem in stems)
+
+
+@functools.lru_cache(maxsize=20_000)
+def terms_of(text: str) -> frozenset[str]:
+    return terms(claims.claim(text).stems)
+
+
+def _spellings(text: str) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the terms, and those with the unstemmed words, since a misspelling may not stem."""
+    own = terms_of(text) if len(text) <= _CACHED_LENGTH else terms(claims.read_claim(text).stems)
+    return own, own.union(normalize(text).split())
+
+
+_cached_spellings = functools.lru_cache(maxsize=10_000)(_spellings)
 
 
 def lacks_name(own: frozenset[str], name: str) -> bool:
@@ -119,13 +151,14 @@ def all_text(content: Any) -> str:
 
 
 def _numbers(own: frozenset[str]) -> set[str]:
-    return {term for term in own if term[0].isdigit()}
+    """Return the numbers without their units: "50mg" is "50"."""
+    return {number[0] for number in map(_NUMBER.match, own) if number}
 
 
 def _words(text: str) -> list[tuple[str, str]]:
     """Return each word with its term, between two empty pairs. A stop word is its own term."""
     words = normalize(text, keep_case=True, strict_numbers=True).split()
-    pairs = ((w, min(terms(claims.claim(w).stems), default=w.lower())) for w in words)
+    pairs = ((w, min(terms_of(w), default=w.lower())) for w in words)
     return [("", ""), *pairs, ("", "")]
 
 

@@ -12,25 +12,43 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from memspan_collector.diagnosis.expectation import ExpectedFact, all_text, lacks_name, terms
+from memspan_collector.diagnosis.expectation import (
+    ExpectedFact,
+    all_text,
+    lacks_name,
+    terms,
+    terms_of,
+)
 from memspan_collector.diagnosis.stages import Diagnosis
 from memspan_collector.history import claims
+from memspan_collector.history.changed_values import changed_value
 from memspan_collector.history.source import Meaning
 
-SURE, LIKELY, POSSIBLE = 2.5, 0.25, -0.75
+SURE, LIKELY, POSSIBLE = 2.5, 0.5, -0.5
 """From LIKELY on a text is followed as a guess. From POSSIBLE on it cannot be ruled out."""
 NO_MATCH = -math.inf
 
-# A text this far below the best is about something else, unless it is all but certain itself.
-_BELOW_THE_BEST, _CERTAIN = 1.0, 5.0
+# A text this far below the best is about something else, unless it is sure itself.
+_BELOW_THE_BEST = 1.0
 _PASSAGE, _PASSAGES_COMPARED = 300, 2
 # The two nearest texts may be the fact itself, so the texts after them show what is usual.
 _NEIGHBOURS, _FEW_NEIGHBOURS, _CROWDED = slice(2, 10), 0.12, 0.6
-_SYNONYM, _SAME_TOPIC = 0.75, 0.35
+# Two words between these similarities are alternatives, like "vanilla" and "chocolate".
+_SAME_KIND, _SYNONYM = 0.25, 0.75
+# Words that more memories than this have do not pick out one fact.
+_FEW_MEMORIES = 2
+# Among only a few memories every word would look common, so rarity assumes at least this many.
+_MANY = 20
 _MAX_QUESTION = 300
+# These are rare among memories, and yet say nothing of what a fact or a question is about.
+_LIGHT_WORDS = terms_of(
+    "go went gone get got come came make made take took done let think say thing kind type way "
+    "where when how why should must up out after before again some one"
+)
 _DATE = re.compile(
     r"\d+|januari|februari|march|april|may|june|juli|august|septemb|octob|novemb|decemb"
 )
@@ -42,18 +60,20 @@ class Evidence(NamedTuple):
     constant: float
     new_words: float
     """The share of the expected words that the text has, leaving out those of the question."""
+    rare_words: float
+    """How many such words it has, on a log scale. A word that no other memory has counts as one."""
     all_words: float
     """The share of the expected words and the question's words together."""
     lacks_a_name: float
     of_someone_else: float
-    """Whether the fact names nobody, and the text has another name than the question has."""
+    """Whether the text has other names than the question, which the fact does not repeat."""
     meaning: float = 0
     """The similarity to the fact, beyond that of its neighbours."""
     meaning_with_question: float = 0
 
 
-WITH_MEANING = Evidence(-7.5, 2.8, 6.6, -1, -7, 10, 8)
-WORDS_ONLY = Evidence(-3.5, 1, 6, -1.3, -7)
+WITH_MEANING = Evidence(-8.9, 3.2, 3.2, 3.5, -1.1, -3.3, 12.4, 10.3)
+WORDS_ONLY = Evidence(-3.5, 1, 0, 6, -1.3, -7)
 
 
 class FactMatcher:
@@ -64,14 +84,15 @@ class FactMatcher:
         self.expected, self._meaning = ExpectedFact(text), meaning
         self._question = (question or "")[-_MAX_QUESTION:]
         self._asked = frozenset(
-            term for term in terms(claims.claim(self._question).stems) if not _DATE.fullmatch(term)
+            term for term in terms_of(self._question) if not _DATE.fullmatch(term)
         )
         self._texts = list(dict.fromkeys(map(all_text, texts)))
         known = [claims.claim(each) for each in (*self._texts, self._question)]
-        self._counts = Counter(term for claim in known[:-1] for term in terms(claim.stems))
+        self._counts = Counter(term for each in self._texts for term in terms_of(each))
         self._known_names = frozenset().union(*(claim.specifics for claim in known))
         self._compared: dict[str, None] = {}
         self._scores: dict[str, float] = {}
+        self._similarities: dict[tuple[str, str], float] = {}
         self._bar = LIKELY
 
     @property
@@ -87,7 +108,7 @@ class FactMatcher:
 
     def overlap(self, content: Any) -> float:
         """Return a quick measure of shared words, for choosing the texts to compare."""
-        own = terms(claims.claim(all_text(content)).stems)
+        own = terms_of(all_text(content))
         return 2 * self._share(self.expected.terms, own) + self._share(self._asked, own)
 
     def score(self, content: Any) -> float:
@@ -95,13 +116,19 @@ class FactMatcher:
             self._scores[text] = self._score(text) if text else NO_MATCH
         return self._scores[text]
 
+    def is_sure(self, content: Any) -> bool:
+        """Return whether the text has the fact's words and, if that is known, its meaning."""
+        passages = self._passages(all_text(content)) if self.has_meaning else []
+        scores = (self._weighted(self.evidence(passage)) for passage in passages)
+        return self.score(content) >= SURE and max(scores, default=SURE) >= SURE
+
     def assume(self, content: Any, score: float) -> None:
         """Set a text's score, on evidence other than its wording."""
         self._scores[all_text(content)] = score
 
     def settle_on(self, best: float) -> None:
         """From now on, let only texts fit that score about as well as the best."""
-        self._bar = max(LIKELY, min(best - _BELOW_THE_BEST, _CERTAIN))
+        self._bar = max(LIKELY, min(best - _BELOW_THE_BEST, SURE))
 
     def fit(self, content: Any) -> float:
         """Return the score of a text that holds the fact, and 0 for any other."""
@@ -120,15 +147,22 @@ class FactMatcher:
         text = all_text(content)
         if self.score(text) >= LIKELY or len(text) > _PASSAGE:
             return False
-        own = terms(claims.claim(text).stems)
-        if self._contradicts(text) and not self.expected.has_another_number(text):
+        fact = self.expected
+        if fact.is_denied_by(text) or changed_value(content, fact.text):
             return True
-        names = self._names(self.expected.text, alone=True)
-        differs = self.expected.has_another_number(text) or (
-            any(lacks_name(own, name) for name in names) and self._has_other_names(text)
+        own, names = terms_of(text), self._names(fact.text, alone=True)
+        # A name that begins a sentence, or that the question has too, is the subject, not a value.
+        subjects = names & self._asked.union(fact.claim.order[:1] if fact.claim.order[1:] else ())
+        if any(lacks_name(own, name) for name in subjects):
+            return False
+        if self._contradicts(text) and not fact.has_another_number(text):
+            return True
+        has_another_name = self._has_other_names(text) and any(
+            lacks_name(own, name) for name in names - subjects
         )
-        shared = own & (self.expected.terms | self._asked) - self._known_names
-        return differs and bool(shared or self._similarity(self.expected.text, text) > _SAME_TOPIC)
+        topic = {t for t in fact.terms - names if not _DATE.fullmatch(t)} or self._asked - names
+        is_on_topic = bool(topic) and 2 * len(own & topic) >= len(topic)
+        return is_on_topic and (has_another_name or fact.has_another_number(text))
 
     def lacks_everywhere(self, contents: Iterable[Any]) -> bool:
         """Return whether no text has a name or number of the fact; rewording would keep those."""
@@ -138,40 +172,70 @@ class FactMatcher:
 
     def evidence(self, text: str) -> Evidence:
         expected = self.expected
-        own = terms(claims.claim(text).stems) | expected.found_in(text)
+        own = terms_of(text) | expected.found_in(text)
         names, asked = self._names(expected.text), self._names(self._question)
         own |= {name for name in names | asked if not lacks_name(own, name)}
+        new = expected.terms - self._asked or expected.terms
+        rarity = sum(map(self._rarity, new & own)) / math.log(max(len(self._texts), _MANY))
         return Evidence(
             1,
-            self._share(expected.terms - self._asked or expected.terms, own),
+            self._share(new, own),
+            math.log1p(rarity),
             self._share(expected.terms | self._asked, own),
             not names <= own,
-            not names and not asked <= own and self._has_other_names(text),
+            bool(asked) and asked.isdisjoint(names | own) and self._has_other_names(text),
             *(self._similarity(query, text) - usual for query, usual in self._queries),
         )
 
     def _score(self, text: str) -> float:
-        fit = self.expected.fit(text)
-        if not fit and text not in self._compared:
+        fact = self.expected
+        if not (fit := fact.fit(text)) and (text not in self._compared or self._is_remote(text)):
             return NO_MATCH
-        weights = WITH_MEANING if self.has_meaning else WORDS_ONLY
         found = [self.evidence(p) for p in self._passages(text) if fit or not self._contradicts(p)]
-        scores = (sum(w * value for w, value in zip(weights, e, strict=True)) for e in found)
-        score = max(scores, default=NO_MATCH)
+        score = max(map(self._weighted, found), default=NO_MATCH)
         if not fit:
             return score if self.has_meaning else min(score, SURE - _BELOW_THE_BEST)
-        if all(each.of_someone_else for each in found):
+        if self.has_meaning and self._is_common:
+            return score
+        is_weak = self.has_meaning and (fit < 1 or not (self._has_a_name or fact.claim.order[1:]))
+        if is_weak or all(each.of_someone_else for each in found):
             return max(score, POSSIBLE)
-        # A lone word is in many texts that are about something else, which the model can tell.
-        is_a_lone_word = self.has_meaning and len(self.expected.terms) == 1
-        # The fit breaks ties between texts that the floor would make equal.
-        return max(score, (LIKELY if is_a_lone_word else SURE) + fit * _logistic(score))
+        # The second term breaks ties between texts that the floor would make equal.
+        return max(score, SURE + fit * _logistic(score))
+
+    def _weighted(self, evidence: Evidence) -> float:
+        weights = WITH_MEANING if self.has_meaning else WORDS_ONLY
+        return sum(weight * value for weight, value in zip(weights, evidence, strict=True))
+
+    def _is_remote(self, text: str) -> bool:
+        """Return whether the text is too far off in words and in meaning to be worth scoring."""
+        if len(text) > _PASSAGE or not self.has_meaning or self.expected.terms & terms_of(text):
+            return False
+        return all(self._similarity(query, text) < usual for query, usual in self._queries)
+
+    @cached_property
+    def _has_a_name(self) -> bool:
+        return bool(self.expected.claim.specifics or self.expected.terms & self._known_names)
+
+    @cached_property
+    def _is_common(self) -> bool:
+        """Whether many memories have the fact's words, so that the question must choose one."""
+        is_asked = bool(self._asked) and not self._has_a_name
+        return is_asked and sum(map(self.expected.fit, self._texts)) > _FEW_MEMORIES
 
     def _contradicts(self, text: str) -> bool:
-        if self.expected.is_denied_by(text) or self.expected.has_another_number(text):
+        fact = self.expected
+        if (
+            fact.is_denied_by(text)
+            or fact.has_another_number(text)
+            or fact.has_swapped_characters(text)
+        ):
             return True
-        swapped = self.expected.swapped_words(text)
-        return swapped is not None and self._similarity(*map(str.lower, swapped)) < _SYNONYM
+        if (swapped := fact.swapped_words(text)) is None:
+            return False
+        similarity = self._similarity(*map(str.lower, swapped))
+        are_names = all(word[0].isupper() for word in swapped)
+        return not self.has_meaning or are_names or _SAME_KIND < similarity < _SYNONYM
 
     def _passages(self, text: str) -> list[str]:
         """Return a short text whole, or the sentences of a long one that share the most words."""
@@ -189,17 +253,25 @@ class FactMatcher:
         others = [text for text in texts if not self.expected.fit(text)]
         found = []
         for query in (self.expected.text, f"{self._question} {self.expected.text}"):
-            nearest = sorted(self._meaning.similarities(query, others), reverse=True)
+            similarities = self._meaning.similarities(query, others)
+            self._similarities.update(zip(product([query], others), similarities, strict=True))
+            nearest = sorted(similarities, reverse=True)
             usual = fmean((nearest + [_FEW_NEIGHBOURS] * _NEIGHBOURS.stop)[_NEIGHBOURS])
             found.append((query, min(usual, _CROWDED)))
         return found
 
     def _similarity(self, text: str, other: str) -> float:
-        return self._meaning.similarities(text, [other])[0] if self._meaning else 0
+        if self._meaning and (text, other) not in self._similarities:
+            self._similarities[text, other] = self._meaning.similarities(text, [other])[0]
+        return self._similarities.get((text, other), 0)
 
     def _share(self, wanted: Collection[str], own: Collection[str]) -> float:
-        rarity = {w: math.log((len(self._texts) + 2) / (self._counts[w] + 1)) for w in wanted}
-        return sum(rarity[w] for w in wanted if w in own) / (sum(rarity.values()) or 1)
+        found = sum(self._rarity(term) for term in wanted if term in own)
+        return found / (sum(map(self._rarity, wanted)) or 1)
+
+    def _rarity(self, term: str) -> float:
+        rarity = math.log((max(len(self._texts), _MANY) + 2) / (self._counts[term] + 1))
+        return rarity / 10 if term in _LIGHT_WORDS else rarity
 
     def _names(self, text: str, *, alone: bool = False) -> frozenset[str]:
         """Return the stems of names. A first word is one if other texts capitalise it as well."""
@@ -209,7 +281,7 @@ class FactMatcher:
         return frozenset(t for t in terms(claim.specifics.union(first)) if not _DATE.match(t[0]))
 
     def _has_other_names(self, text: str) -> bool:
-        wanted = self.expected.terms | terms(claims.claim(self._question).stems)
+        wanted = self.expected.terms | terms_of(self._question)
         return any(lacks_name(wanted, name) for name in self._names(text))
 
 

@@ -110,9 +110,11 @@ def _diagnose(scene: Scene, inquiry: Inquiry, lookup: Lookup, candidates: Candid
 def _holders(candidates: Candidates, follower: MemoryFollower) -> Iterator[_Holder]:
     own = set(candidates.own)
     for memory in candidates.memories:
-        followed = follower.follow_if_it_fits(memory)
+        if (followed := follower.follow_if_it_fits(memory)) is None:
+            continue
         # Among all other users' memories, one is nearly always a little like the fact.
-        if followed and (memory in own or followed[0] >= SURE):
+        is_sure = (candidates.matcher.is_sure(version.content) for version in memory.versions)
+        if memory in own or (followed[1].stage is not Stage.STORED_LATER and any(is_sure)):
             yield _Holder(memory in own, candidates.is_transcript(memory), *followed)
 
 

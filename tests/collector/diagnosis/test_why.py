@@ -4,6 +4,7 @@ import pytest
 
 import memspan
 from memspan_collector import MemspanError, formatting
+from model_server import model_server
 from scenario import OAKLAND, SF, TEA, asked, note, recalled, told, turn
 
 
@@ -185,3 +186,70 @@ def test_another_first_letter_is_no_typo(recording):
     lessons = note("lessons", "Wants to teach")
     told(lessons)
     assert recording.json("why", asked(lessons).id, "--expect", "beach")["memories"] == []
+
+
+def test_the_users_own_words_find_what_was_kept_of_them(why):
+    with turn("I moved to Oakland"):
+        memspan.store(kept := note("home", "Lives in Oakland since May"))
+    answer = why(asked(kept), "I moved to Oakland")
+    assert (answer["memories"], answer["guess"]) == (["home"], True)
+    assert "reached the prompt" in answer["message"]
+
+
+@pytest.mark.parametrize(
+    ("loaded", "question", "typed", "is_rival"),
+    [
+        ("Lives in Denver", "Where do I live?", "no longer in Denver", True),
+        ("Lives in Denver", "Where do I live?", "Oakland", True),
+        ("Ran a marathon on 24 December 2026", "When did I run?", "marathon on May 7, 2023", True),
+        ("Mo passed the interview on Friday", "Why that agency?", "it supports LGBTQ folk", False),
+        ("Mo likes a challenge", "What was Jo's challenge?", "Jo struggled with doubt", False),
+    ],
+)
+def test_a_loaded_memory_with_another_value_is_pointed_out(why, loaded, question, typed, is_rival):
+    told(memory := note("m", loaded))
+    answer = why(asked(memory, said=question), typed)
+    assert answer["stage"] != "loaded"
+    assert answer["competitors"] == ["m"] * is_rival
+
+
+@pytest.mark.parametrize(
+    ("stored", "typed"),
+    [("Takes 50 mg of sertraline", "sertraline 50 mg"), ("Is afraid of heights", "no, heights")],
+)
+def test_a_unit_or_a_leading_no_is_no_contradiction(why, stored, typed):
+    told(note("m", stored))
+    assert why(recalled(), typed)["memories"] == ["m"]
+
+
+def test_a_memory_is_quoted_as_it_was_and_no_search_is_made_up(recording, why):
+    told(TEA)
+    recalled(SF)
+    with turn() as current:
+        current.prompt("Nothing is known.")
+    memspan.update(note("tea", "Prefers green tea at night"))
+    message = why(current, "green tea")["message"]
+    assert message == f"“{TEA.content}” was stored, but this turn made no search."
+
+
+def test_another_users_later_memory_is_not_reported(why):
+    told(SF)
+    question = recalled(SF)
+    told(replace(OAKLAND, owner="u2"), user="u2")
+    assert why(question, "Lives in Oakland")["stage"] == "never_stored"
+
+
+@pytest.mark.parametrize(
+    ("reply", "stage", "memories"), [("1", "not_retrieved", ["diet"]), ("NONE", "never_stored", [])]
+)
+def test_a_judge_decides_when_the_words_cannot(recording, reply, stage, memories):
+    told(note("diet", "Is vegetarian"))
+    question = recalled()
+    with model_server() as server:
+        server.reply = lambda request: reply
+        judge = ["--base-url", server.url, "--model", "m"]
+        sure = recording.json("why", question.id, "--expect", "vegetarian", *judge)
+        assert (sure["memories"], server.requests) == (["diet"], [])
+        answer = recording.json("why", question.id, "--expect", "I eat no meat", *judge)
+    assert (answer["stage"], answer["memories"], answer["guess"]) == (stage, memories, False)
+    assert "Is vegetarian" in str(server.requests)
