@@ -224,9 +224,9 @@ class Operation:
 
     @property
     def is_context(self) -> bool:
-        """Whether this is a foreign span that matters only in a trace with memory spans."""
+        """Whether this is a foreign span that shows neither memory nor a prompt by itself."""
         surrounds = self.kind in (Kind.TURN, Kind.PROMPT) and self.turn is None
-        return self.form is Form.FOREIGN and surrounds
+        return self.form is Form.FOREIGN and surrounds and self.messages is None
 
     @property
     def has_content(self) -> bool:

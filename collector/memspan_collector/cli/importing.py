@@ -15,7 +15,9 @@ def import_files(
     location: options.Location,
     files: Annotated[
         list[Path],
-        typer.Argument(help="OTLP as JSON, JSON lines or protobuf, or Engram; gzipped or not."),
+        typer.Argument(
+            help="OTLP, console output, or a Jaeger, Tempo, Phoenix, Langfuse or Engram file."
+        ),
     ],
     json: options.Json = False,
 ) -> None:

@@ -2,16 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+from memspan._text import messages as sdk
 from memspan._text.capture import MAX_MESSAGE, MAX_VALUE, Capture, bounded_id
 from memspan._text.match.candidate import Candidate
 from memspan._text.match.matcher import match
 from memspan._text.messages import read_prompt
-from memspan.conventions import Role
+from memspan.conventions import Presence, Role
 from memspan_collector.model import ERASED, Mention, Message, Operation
 
 MAX_RECORDS = 10_000
+# JavaScript's spans start on a whole millisecond, so one may seem to start before the last ended.
+CLOCK_SLACK = 2_000_000
+TOOL_ROOM = 20_000
+"""The nanoseconds before a prompt in which the operations of its tool results are placed."""
+CUT_PROMPT = "the sender cut or dropped part of a prompt"
+NO_TOOL_RESULT = "the sender left a tool's result out of a prompt"
 _UNREADABLE_PROMPT = "part of the prompt could not be read"
 
 
@@ -42,13 +50,12 @@ class TextLimits:
             mention.metadata = value if isinstance(value, dict) else {"value": value}
         return mention
 
-    def set_prompt(self, op: Operation, messages: list[Any]) -> None:
-        prompt = read_prompt(messages)
-        op.messages = [
-            Message(self._capture.label(role), self._capture.value(text, MAX_MESSAGE).value)
-            for role, text in ((m.role, m.text) for m in prompt.messages)
-        ]
-        if not prompt.complete:
+    def message(self, role: str, text: str) -> Message:
+        return Message(self._capture.label(role), self._capture.value(text, MAX_MESSAGE).value)
+
+    def set_prompt(self, op: Operation, messages: Sequence[sdk.Message]) -> None:
+        op.messages = [self.message(message.role, message.text) for message in messages]
+        if not all(message.complete for message in messages):
             add_gap(op, _UNREADABLE_PROMPT)
 
     def close(self, op: Operation) -> Operation:
@@ -70,13 +77,11 @@ def identifier(value: object) -> str | None:
 
 
 def number(value: Any) -> float | None:
-    return float(value) if type(value) in (int, float) and math.isfinite(value) else None
-
-
-def last_text(messages: object, role: str | None = None) -> str | None:
-    """Return the text of the last message, or of the last message with this role."""
-    parsed = [] if messages is None else read_prompt(messages).messages
-    return next((m.text for m in reversed(parsed) if m.text and role in (None, m.role)), None)
+    """Also read a number that is written as text, as all of Langfuse's attributes are."""
+    with suppress(ValueError, OverflowError):
+        if type(value) in (int, float, str) and math.isfinite(float(value)):
+            return float(value)
+    return None
 
 
 def joined_text(messages: object) -> str:
@@ -100,12 +105,16 @@ def check_prompt(
         question=question,
         was_spoken=replies.__contains__,
     )
+    # Where the record of the prompt was cut, half a memory does not show that the model got half.
+    cut_here = call.trimmed or CUT_PROMPT in (call.gaps or ())
     return [
         Mention(
             verdict.candidate.id,
             Role.CHECKED,
             fingerprint=verdict.candidate.fingerprint,
-            presence=verdict.presence,
+            presence=Presence.UNKNOWN
+            if cut_here and verdict.presence is Presence.PARTIAL
+            else verdict.presence,
             message=verdict.message,
         )
         for verdict in found

@@ -1,5 +1,6 @@
 """Reads spans in memspan's own format, which docs/reference.md describes."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from typing import Annotated, Any
 
@@ -152,6 +153,9 @@ _Attributes: Any = msgspec.defstruct(
     rename={field: name for field, (name, _) in _ATTRIBUTES.items()},
 )
 _FIELD_OF = {name: field for field, (name, _) in OPERATION_FIELDS.items()}
+_NOT_TEXT = {names.SCHEMA} | {
+    name for name, kind in OPERATION_FIELDS.values() if kind not in (str, Relation)
+}
 
 
 def read(span: DecodedSpan, repeated: RepeatedMessages | None = None) -> Operation | None:
@@ -194,6 +198,14 @@ def read(span: DecodedSpan, repeated: RepeatedMessages | None = None) -> Operati
         if names.RECORDS in cut and not op.mentions and op.kind is not Kind.PROMPT:
             op.kind = Kind.GAP  # or a search would pass for one that found nothing
     return op
+
+
+def restore_types(attributes: dict[str, Any]) -> None:
+    """Parse the numbers, flags and lists of memspan's attributes that a backend saved as text."""
+    for name in _NOT_TEXT.intersection(attributes):
+        if isinstance(attributes[name], str):
+            with suppress(orjson.JSONDecodeError):
+                attributes[name] = json_decoder.loads(attributes[name].encode())
 
 
 def message_numbers(span: DecodedSpan) -> tuple[list[int], int]:

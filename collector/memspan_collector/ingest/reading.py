@@ -2,14 +2,31 @@
 
 from memspan._otlp.json_decoder import DecodedSpan, Malformed
 from memspan_collector.ingest import native
-from memspan_collector.ingest.dialects import genai, openinference, openlit
+from memspan_collector.ingest.dialects import (
+    genai,
+    langfuse,
+    model_call,
+    openinference,
+    openlit,
+    openllmetry,
+    tool_span,
+)
 from memspan_collector.ingest.dialects.foreign_span import ForeignSpan
 from memspan_collector.ingest.native import RepeatedMessages
 from memspan_collector.model import Operation
 
 # Each reader fills in the operation and returns True if the span is in its dialect. openlit is
-# first, because its spans borrow GenAI attributes for other things.
-_DIALECTS = (openlit.read, genai.read, openinference.read)
+# first, because its spans borrow GenAI attributes for other things. Langfuse is last, because its
+# exports add their own attributes to the spans of every other dialect.
+_DIALECTS = (
+    openlit.read,
+    genai.read,
+    model_call.read,
+    tool_span.read,
+    openllmetry.read,
+    openinference.read,
+    langfuse.read,
+)
 
 
 def operation(

@@ -239,12 +239,16 @@ def test_engram(folder, tmp_path, form):
     assert folder.show("three")["notes"] == ["1 span of this turn never arrived."]
 
 
+FIELDS = [
+    *("id", "content", "role", "parts", "score", "results", "messages", "type", "tool_calls"),
+    *("choices", "message", "contents", "function", "response"),
+]
 ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers(-5, 2**63 - 1) | st.floats() | st.text(max_size=4),
     lambda inner: (
         st.lists(inner, max_size=2)
         | st.dictionaries(
-            st.sampled_from(["id", "content", "role", "parts", "score", "results", "messages"]),
+            st.sampled_from(FIELDS),
             inner,
             max_size=3,
         )
@@ -253,7 +257,11 @@ ANYTHING = st.recursive(
 )
 KINDS = [
     *({OPERATION: name} for name in ("search_memory", "create_memory", "chat", "invoke_agent")),
+    *({OPERATION: name} for name in ("retrieval", "vector_db_retrieve")),
+    {OPERATION: "execute_tool", "gen_ai.tool.name": "search_memory", "traceloop.span.kind": "tool"},
     *({"openinference.span.kind": kind} for kind in ("RETRIEVER", "LLM", "AGENT")),
+    *({"langfuse.observation.type": kind} for kind in ("retriever", "generation", "agent")),
+    {"ai.operationId": "ai.generateText.doGenerate"},
     *(
         {"gen_ai.provider.name": "mem0", "gen_ai.endpoint": f"memory {m}"}
         for m in ("add", "search")
@@ -265,6 +273,7 @@ NAMES = [
     *("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions", "user.id"),
     *("retrieval.documents.0.document.content", "llm.input_messages.0.message.role", "error.type"),
     *("input.value", "memspan.records", "memspan.drop_reasons", "memspan.sequence"),
+    *("output.value", "gen_ai.retrieval.documents", "ai.response.toolCalls", "gen_ai.prompt.0"),
 ]
 ODD = st.dictionaries(st.sampled_from(NAMES), ANYTHING | ANYTHING.map(json.dumps), max_size=4)
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from model_server import model_server
+from model_server import Raw, ToolCall, model_server
 from otlp import collector
 from recording import ROOT
 
@@ -16,7 +16,8 @@ AGENT = """
     os.environ["MEM0_TELEMETRY"] = "False"
     # With a price list of its own, openlit fetches none.
     openlit.init(
-        otlp_endpoint=COLLECTOR, pricing_json=PRICES, disable_metrics=True, disable_events=True
+        otlp_endpoint=COLLECTOR, pricing_json=PRICES, disable_metrics=True, disable_events=True,
+        max_content_length=LIMIT,
     )
     model = openai.OpenAI(base_url=MODEL, api_key="unused")
     start = trace.get_tracer("agent").start_as_current_span
@@ -33,12 +34,13 @@ AGENT = """
 """
 
 
-def run(folder, tmp_path, work):
+def run(folder, tmp_path, work, limit=None, reply=lambda request: "Green tea."):
     (tmp_path / "prices.json").write_text("{}")
     with model_server() as model, collector(folder) as running:
-        model.reply = lambda request: "Green tea."
+        model.reply = reply
         settings = {
             "COLLECTOR": running.url,
+            "LIMIT": limit,
             "MODEL": model.url,
             "PRICES": f"{tmp_path}/prices.json",
         }
@@ -101,3 +103,57 @@ def test_beside_memspan_it_adds_no_twins(folder, tmp_path):
     turns = folder.turns()
     assert [turn["input"] for turn in turns] == ["I like green tea", "Tea?", "Again?"]
     assert [len(folder.show(turn["id"])["searches"]) for turn in turns] == [0, 1, 1]
+
+
+SEARCH = """
+        import json
+        FACTS = ["Likes green tea in the morning", "Owns two cats named Miso and Pip"]
+        def search():
+            documents = json.dumps([{"content": fact} for fact in FACTS])
+            found = {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.documents": documents}
+            with start("retrieval", attributes=found):
+                pass
+"""
+
+
+def loads(folder):
+    return [[row["loaded"] for row in folder.rows(t["id"]).values()] for t in folder.turns()]
+
+
+def test_text_past_max_content_length_is_unknown(folder, tmp_path):
+    work = """
+        for role, facts in (("user", FACTS), ("system", FACTS), ("user", FACTS[:1])):
+            with start("agent", attributes=attributes):
+                search()
+                messages = [{"role": role, "content": "\\n".join(facts)}]
+                messages.append({"role": "user", "content": "Hello"})
+                model.chat.completions.create(model="scripted", messages=messages)
+    """
+    run(folder, tmp_path, SEARCH + work, limit=55)
+    # openlit also records the system prompt whole, as the instructions.
+    assert loads(folder) == [[True, None], [True, True], [True, False]]
+    assert folder.json("check") == []
+
+
+def test_a_tool_is_read_unless_its_output_is_dropped(folder, tmp_path):
+    def reply(request):
+        if "input" in request:  # openlit records nothing of a response that has no usage
+            usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+            return Raw({"id": "r", "status": "completed", "output": [], "usage": usage})
+        return "Tea." if request["messages"][1:] else ToolCall("search_memory", {"query": "tea"})
+
+    work = """
+        question = {"role": "user", "content": "What do I drink?"}
+        with start("agent", attributes=attributes):
+            asked = model.chat.completions.create(model="m", messages=[question]).choices[0].message
+            result = {"role": "tool", "tool_call_id": asked.tool_calls[0].id, "content": FACTS[0]}
+            model.chat.completions.create(model="m", messages=[question, asked.to_dict(), result])
+        with start("agent", attributes=attributes):
+            search()
+            call = {"type": "function_call", "call_id": "c", "name": "look_up", "arguments": "{}"}
+            result = {"type": "function_call_output", "call_id": "c", "output": FACTS[0]}
+            model.responses.create(model="m", input=[question, call, result])
+    """
+    run(folder, tmp_path, SEARCH + work, reply=reply)
+    assert loads(folder) == [[True], [None, None]]
+    assert [len(folder.show(turn["id"])["prompts"]) for turn in folder.turns()] == [2, 1]

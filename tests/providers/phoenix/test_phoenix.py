@@ -1,8 +1,10 @@
 """Export to a real Phoenix, and read the spans back."""
 
+import json
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,9 +12,10 @@ import requests
 
 import memspan
 from memspan import Record
-from otlp import collector
-from recording import until
+from otlp import PROTOBUF, as_protobuf, collector
+from recording import Recording, until
 from scenario import note, recalled, told
+from trace_twin import SPANS, TWIN, replay, replay_of
 
 SERVE = Path(__file__).with_name("serve.py")
 
@@ -80,3 +83,34 @@ def test_a_finding_shows_inside_its_turn(folder, phoenix, monkeypatch):
     assert attributes["gen_ai.evaluation.name"] == "scope-leak"
     assert attributes["output.value"].endswith(f"/?turn={leaking.id}")
     assert "insulin" not in str(spans)
+
+
+def test_what_phoenix_saves_replays_as_what_it_was_sent(phoenix, tmp_path):
+    from phoenix.client import Client
+
+    def sent():
+        assert phoenix.poll() is None
+        with suppress(requests.ConnectionError):
+            headers = {"Content-Type": PROTOBUF}
+            url = f"{phoenix.url}/v1/traces"
+            return requests.post(url, as_protobuf(TWIN), headers=headers, timeout=60).ok
+
+    def listed(route="spans"):
+        page = requests.get(f"{phoenix.url}/v1/projects/default/{route}", timeout=60).json()
+        return len(page["data"]) == len(SPANS) and page["data"]
+
+    until(sent)
+    lines = "\n".join(map(json.dumps, until(listed)))
+    table = Client(base_url=phoenix.url).spans.get_spans_dataframe(project_identifier="default")
+    files = [
+        lines,
+        json.dumps({"resource_spans": [{"scope_spans": [{"spans": listed("spans/otlpv1")}]}]}),
+        table.to_csv(),
+        table.to_json(orient="records", lines=True, date_format="iso"),
+    ]
+    twin = replay_of(tmp_path, *SPANS)
+    for number, text in enumerate(files):
+        (tmp_path / "file").write_text(text, encoding="utf-8")
+        recording = Recording(tmp_path / str(number))
+        recording.text("import", str(tmp_path / "file"))
+        assert replay(recording) == twin

@@ -25,7 +25,10 @@ def show(dataset: Dataset) -> None:
         st.session_state.pop("shown", None)  # show the import even while live updates are off
 
     with st.container(border=True):
-        formats = "OTLP as JSON or protobuf, a memspan spool file, or an Engram capture."
+        formats = (
+            "OTLP, a memspan spool file, the console exporter's output, or a download from "
+            "Jaeger, Tempo, Phoenix, Langfuse or Engram."
+        )
         put(heading("Add a trace file", formats, level=3))
         st.file_uploader(
             "Trace files",

@@ -6,12 +6,12 @@ from memspan import conventions as names
 from memspan.conventions import Kind, Role
 from memspan_collector.ingest import content
 from memspan_collector.ingest.dialects.foreign_span import (
+    OUTPUT_MESSAGES,
     UNNAMED_CHANGE,
     UNNAMED_HITS,
     ForeignSpan,
     objects,
 )
-from memspan_collector.ingest.dialects.genai import OUTPUT_MESSAGES
 from memspan_collector.model import Mention
 
 _PROVIDER = "mem0"
@@ -40,7 +40,7 @@ def read(span: ForeignSpan) -> bool:
             op.owner = owner
         return True
     op.owner = owner
-    if method == "add" and (messages := span.json(names.MESSAGES)) is not None:
+    if method == "add" and (messages := span.json(names.MESSAGES) or span.input) is not None:
         op.input = span.limits.text(content.joined_text(messages))
     if id_ := content.identifier(span.first("db.update.id", "db.delete.id")):
         role = Role.WRITTEN if op.kind is Kind.UPDATE else Role.SUBJECT
@@ -55,6 +55,7 @@ def _search(span: ForeignSpan) -> bool:
     query = span.first("gen_ai.memory.search.query", "db.operation.id")
     span.op.query = span.limits.text(query)
     response = span.json(OUTPUT_MESSAGES)
+    response = span.output if response is None else response
     results = objects(response.get("results") if isinstance(response, dict) else response)
     if results is None:
         span.add_gap(UNNAMED_HITS)

@@ -14,12 +14,20 @@ from memspan._otlp.json_decoder import Malformed
 from memspan_collector.ingest import reading
 from memspan_collector.ingest.dialects import engram
 from memspan_collector.ingest.files import compression, json_stream, other_signals, unreadable
-from memspan_collector.ingest.files.layouts import otlp
+from memspan_collector.ingest.files.layouts import (
+    console,
+    jaeger,
+    langfuse,
+    otlp,
+    phoenix,
+    phoenix_csv,
+)
 from memspan_collector.ingest.files.other_signals import Signal
 from memspan_collector.ingest.native import RepeatedMessages
 from memspan_collector.model import Operation
 
-_LAYOUTS = (otlp,)
+# The console exporter's spans resemble Phoenix's, so it is asked first.
+_LAYOUTS = (otlp, jaeger, console, phoenix, langfuse)
 _HEAD = 4096
 _RESOURCE_SPANS = b"\x0a"  # protobuf's tag for field 1, and also a newline
 _MESSAGE_STARTS = (_RESOURCE_SPANS, b'{"', compression.ZSTD_MAGIC)
@@ -55,6 +63,8 @@ def read(file: io.BufferedReader) -> Content:
     # Bad bytes must not stop the reading: `json_stream` rejects only the value that holds them.
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     text, start = io.TextIOWrapper(file, encoding, errors), head.decode(encoding, "replace")
+    if phoenix_csv.recognises(start):
+        return Content(_table(text))
     return Content(_json(text), if_unreadable=unreadable.by_text(start))
 
 
@@ -62,6 +72,12 @@ def _json(text: io.TextIOWrapper) -> Iterator[Item]:
     repeated = RepeatedMessages()
     for line, document in json_stream.values(text):
         yield from _document(line, document, repeated)
+
+
+def _table(text: io.TextIOWrapper) -> Iterator[Item]:
+    for line, row in phoenix_csv.rows(text):
+        for span in [row] if isinstance(row, Malformed) else phoenix.spans(row):
+            yield Item(line, phoenix_csv.NAME, reading.operation(span))
 
 
 def _document(line: int, document: object, repeated: RepeatedMessages) -> Iterator[Item]:

@@ -10,6 +10,8 @@ from memspan._otlp.json_decoder import Malformed
 from memspan_collector import formatting
 from memspan_collector.errors import cannot
 from memspan_collector.ingest.files import compression, formats, unreadable
+from memspan_collector.ingest.files.json_stream import StrayText
+from memspan_collector.ingest.files.layouts import console
 from memspan_collector.ingest.files.other_signals import Signal
 from memspan_collector.ingest.files.unreadable import NotTraces
 from memspan_collector.model import Arrival, Operation, Rejection
@@ -29,7 +31,7 @@ class ImportReport:
     format: str | None = None
     """None if the file held no span."""
     added: int = 0
-    """Memory spans that are new to the store."""
+    """Spans of memory or of a prompt that are new to the store."""
     known: int = 0
     pruned: int = 0
     """Memory spans that `prune` had removed, and that stay out."""
@@ -139,11 +141,17 @@ def _operations(file: io.BufferedReader, report: ImportReport) -> Iterator[Opera
     """Yield the file's operations, and note in the report whatever else the file holds."""
     line = rejected_in_a_row = skipped_in_a_row = 0
     signals: set[str] = set()
+    only_printed = True
     try:
         with compression.unpacked(file) as unpacked:
             items, report.unit, named = formats.read(unpacked)
             for line, format_, found in items:
+                if report.format is None and format_ == console.NAME and only_printed:
+                    report.rejected, report.rejections = 0, []
                 report.format = report.format or format_
+                # The console exporter shares its output with whatever else the program prints.
+                is_printed = isinstance(found, StrayText | NotTraces)
+                only_printed &= is_printed or isinstance(found, Signal)
                 if isinstance(found, Operation):
                     rejected_in_a_row = skipped_in_a_row = 0
                     yield found
@@ -153,6 +161,10 @@ def _operations(file: io.BufferedReader, report: ImportReport) -> Iterator[Opera
                     if (skipped_in_a_row := skipped_in_a_row + 1) >= _MAX_SKIPPED_IN_A_ROW:
                         cause = f"{skipped_in_a_row:,} batches in a row are metrics or logs"
                         report.give_up(line, cause)
+                        return
+                elif is_printed and report.format == console.NAME:
+                    if (skipped_in_a_row := skipped_in_a_row + 1) >= _MAX_SKIPPED_IN_A_ROW:
+                        report.give_up(line, f"{skipped_in_a_row:,} values in a row are not spans")
                         return
                 else:
                     if isinstance(found, NotTraces) and not report.rejected:

@@ -14,6 +14,7 @@ _CHUNK = 1024 * 1024
 # What may come between values: the brackets and commas of one long list, and the byte order
 # marks and separators that editors, `cat` and JSON sequences leave.
 _BETWEEN = re.compile("[\\s,\\[\\]\ufeff\x1a\x1e]*")
+_SPAN_KEY = re.compile(r'\A\{\s*(?:"|\Z)|"(?:span_id|attributes|resource)"')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # An error this near the end of what has been read may only mean that the value goes on.
 _LONGEST_TOKEN = 16
@@ -26,6 +27,16 @@ _MAX_LISTS = 32
 
 class _LimitExceeded(Exception):
     pass
+
+
+class StrayText(Malformed):
+    """Text that is not JSON and holds no span, such as a line that a program printed."""
+
+
+def check_decoded(text: str) -> None:
+    """Raise `Malformed` if text that was read with `surrogateescape` had a bad byte."""
+    if not text.isascii() and _UNDECODED.search(text):
+        raise Malformed("not UTF-8 or UTF-16 text; save the file as UTF-8")
 
 
 def values(text: TextIO) -> Iterator[tuple[int, object]]:
@@ -86,14 +97,18 @@ class _Stream:
             except (RecursionError, ValueError):
                 ahead, cause = 0, "a value is nested too deeply, or a number is too long"
             fault = line + self._buffer.count("\n", self._position, self._position + ahead)
+            buffer, start, consumed = self._buffer, self._position, self._consumed
             last = self._skip_value()
-            return min(fault, last), Malformed(cause)
+            skipped = buffer[start : start + self._consumed - consumed]
+            is_stray = len(skipped) == self._consumed - consumed and not _SPAN_KEY.search(skipped)
+            return min(fault, last), (StrayText if is_stray else Malformed)(cause)
         source = self._buffer[self._position : end]
         self._advance(end)
-        if not source.isascii() and _UNDECODED.search(source):
-            return line, Malformed("not UTF-8 or UTF-16 text; save the file as UTF-8")
         try:  # parse again, with the strict parser that all other input goes through
+            check_decoded(source)
             return line, json_decoder.loads(source.encode())
+        except Malformed as problem:
+            return line, problem
         except orjson.JSONDecodeError as error:
             return line + error.lineno - 1, Malformed(f"not JSON: {error.msg}")
 

@@ -36,7 +36,8 @@ _BY_FIRST_BYTES = {
     rb"PAR1": (
         "a Parquet file",
         "If it holds Phoenix's spans, convert it with "
-        "pandas.read_parquet(FILE).to_csv('spans.csv'), and import that.",
+        "pandas.read_parquet(FILE).to_json('spans.jsonl', orient='records', lines=True, "
+        "date_unit='us'), and import that.",
     ),
     rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)": ("a web page", _DOWNLOAD),
     rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the real file with `git lfs pull`."),
