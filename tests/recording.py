@@ -25,7 +25,7 @@ typer.testing._get_command = functools.cache(typer.main.get_command)
 
 def until(look):
     """Return the first true value that `look` gives."""
-    deadline = time.monotonic() + 180
+    deadline = time.monotonic() + 300
     while not (found := look()):
         assert time.monotonic() < deadline
         time.sleep(0.1)

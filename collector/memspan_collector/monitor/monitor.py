@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from memspan.conventions import Kind
 from memspan_collector.history.scene import Scene
 from memspan_collector.history.selection import TURN_KINDS
 from memspan_collector.history.settings import Policy
@@ -28,7 +29,9 @@ from memspan_collector.rules.findings import Finding
 SETTLE_SECONDS = 2.0
 """How long a scene must be quiet. Other processes' spans, sent twice a second, may bear on it."""
 INCOMPLETE_SECONDS = 30.0
-"""How long the loads and findings of a turn wait for its end, or for its missing spans."""
+"""How long to wait for a turn's end, its missing spans, or the retry of a write."""
+_MAY_CLEAR = ("lost-write", "telemetry-gap")
+"""The rules whose findings a retry, a confirmation or a late span often removes."""
 BURST_SCENES = 500
 _MAX_BURST_SECONDS = 30
 """While this many scenes arrive in each step, and for so long, they are only indexed. Queries
@@ -99,30 +102,35 @@ class Monitor:
     ) -> tuple[list[Sample], list[Finding]]:
         samples: dict[int, list[Sample]] = {}
         findings: dict[int, tuple[str, Finding]] = {}
-        held, done = [], due.keys() - found.unchecked(due)
+        held, done = set(), due.keys() - found.unchecked(due)
         for scene in queries.view.inquiry().load(sorted(done)):
-            identity = _identity(scene)
+            identity, may_wait = _identity(scene), now < due[scene.key] + INCOMPLETE_SECONDS
             for op in scene.operations:
                 if of_operation := list(metrics.of_operation(op)):
                     samples[hashed(f"span {op.span}")] = of_operation
             if scene.turn is not None:
                 samples[hashed(f"turn {identity}")] = [Sample(metrics.TURNS)]
-                is_complete = scene.finished and not scene.missing_spans
-                if not is_complete and now < due[scene.key] + INCOMPLETE_SECONDS:
-                    held.append(scene.key)
+                if may_wait and not _is_complete(scene):
+                    held.add(scene.key)
                     continue
             for memory, load in metrics.of_loads(scene):
                 samples[hashed(f"{load.metric.name} {identity} {memory}")] = [load]
             if (of_scene := found.of_scene(scene.key)) is None:  # another process has changed it
                 done.discard(scene.key)
             for id_, finding in by_id(scene, of_scene or ()).items():
-                samples[id_], findings[id_] = [metrics.of_finding(finding)], (scene.key, finding)
+                if may_wait and finding.rule in _MAY_CLEAR:
+                    held.add(scene.key)
+                else:
+                    samples[id_], findings[id_] = (
+                        [metrics.of_finding(finding)],
+                        (scene.key, finding),
+                    )
         with self._state.writing():
             new = self._state.count(samples)
             findings = {id_: found_in for id_, found_in in findings.items() if id_ in new}
             self._state.add_unsent((id_, key) for id_, (key, _) in findings.items())
             self._state.hold(held, INCOMPLETE_SECONDS)
-            self._state.release(done.difference(held))
+            self._state.release(done - held)
         return [s for group in new.values() for s in group], [f for _, f in findings.values()]
 
 
@@ -133,6 +141,16 @@ def by_id(scene: Scene, findings: Iterable[Finding]) -> dict[int, Finding]:
         seen[name := f"finding {identity} {finding.problem} {finding.severity}"] += 1
         keyed[hashed(f"{name} {seen[name]}")] = finding
     return keyed
+
+
+def _is_complete(scene: Scene) -> bool:
+    """An inferred turn ends after each model call, so one that has only asked a router goes on."""
+    if not scene.finished or scene.missing_spans:
+        return False
+    if scene.turn is None or scene.turn.inferred is None:
+        return True
+    has_main_call = any(op.purpose is None for op in scene.of_kind(Kind.PROMPT))
+    return scene.last.kind is Kind.TURN and (has_main_call or not scene.of_kind(Kind.PROMPT))
 
 
 def _identity(scene: Scene) -> str:

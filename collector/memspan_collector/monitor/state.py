@@ -52,7 +52,7 @@ class _Database(Database):
 
 
 class State:
-    """Thread-safe, and several processes may share the file."""
+    """Thread-safe. One process may read the file while another writes it."""
 
     def __init__(self, storage: Storage, command: str) -> None:
         """Each command has a file of its own, since it may check with other rules."""
@@ -82,9 +82,11 @@ class State:
         self._database.rows("REPLACE INTO progress VALUES (?, ?)", name, value)
 
     def wait(self, arrivals: Mapping[str, float], delay: float, *, restart: bool) -> None:
-        """Queue scenes, by when each arrived. `restart` also delays those that already wait."""
+        """Queue scenes, by when each arrived. Only `restart` delays one that already waits."""
+        row = "INTO waiting VALUES (?, ?, ?, 0)"
+        sooner = "ON CONFLICT (scene) DO UPDATE SET due = min(due, excluded.due)"
         self._database.many(
-            f"INSERT OR {'REPLACE' if restart else 'IGNORE'} INTO waiting VALUES (?, ?, ?, 0)",
+            f"REPLACE {row}" if restart else f"INSERT {row} {sooner}",
             ((scene, arrived, arrived + delay) for scene, arrived in arrivals.items()),
         )
 

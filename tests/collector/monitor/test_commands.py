@@ -3,12 +3,21 @@
 import json
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import grpc
 import pytest
 import requests
+from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2_grpc as metrics_grpc
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+    ExportMetricsServiceResponse,
+)
+from opentelemetry.sdk.resources import Resource
 
 from memspan_collector import MemspanError
+from memspan_collector.monitor.metrics import HITS, Sample
+from memspan_collector.monitor.otlp_metrics import OtlpMetrics
 from memspan_collector.monitor.running import find_endpoints
 from otlp import collector
 from otlp_backend import running_backend
@@ -43,6 +52,31 @@ def test_a_collector_serves_metrics_and_sends_them_with_findings(recording, monk
     assert sent["memspan.check.lag"].unit == "s"
     (found,) = (point for point in sent["memspan.findings"].sum.data_points if point.as_int)
     assert [label.value.string_value for label in found.attributes] == ["scope-leak", "error"]
+
+
+def test_metrics_go_over_grpc(monkeypatch):
+    received = []
+
+    class Service(metrics_grpc.MetricsServiceServicer):
+        def Export(self, request, context):
+            received.extend(request.resource_metrics[0].scope_metrics[0].metrics)
+            return ExportMetricsServiceResponse()
+
+    metrics_grpc.add_MetricsServiceServicer_to_server(
+        Service(), server := grpc.server(ThreadPoolExecutor(1))
+    )
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_PROTOCOL", "grpc")
+    monkeypatch.setenv(
+        "OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    )
+    server.start()
+    try:
+        sender = OtlpMetrics(find_endpoints().metrics, Resource({}), list)
+        sender.add([Sample(HITS, 3)])
+        sender.close()
+    finally:
+        server.stop(0)
+    assert [(m.name, m.sum.data_points[0].as_int) for m in received] == [("memspan.hits", 3)]
 
 
 def test_a_watching_check_prints_new_findings_and_serves_metrics(recording):

@@ -80,7 +80,8 @@ def deliver(recording, spans):
         store.add(map(reading.operation, spans))
 
 
-def test_each_thing_is_counted_once_whatever_happens_to_the_index(recording, db):
+def test_each_thing_is_counted_once_whatever_happens_to_the_index(recording, db, monkeypatch):
+    monkeypatch.setattr(monitor, "INCOMPLETE_SECONDS", 0)
     told(SF, TEA)
     recalled(SF, TEA, loading=[SF])
     with turn() as current:
@@ -121,10 +122,8 @@ def test_a_search_that_a_turn_claims_later_counts_once(recording):
     watcher = Watcher(recording)
     memspan.retrieve("Where do I live?", [SF])
     assert watcher.totals() == {"searches_total": 1, "hits_total": 1}
-    messages = [("system", SF.content), ("user", "Where do I live?")]
-    body = {"model": "m", "messages": [{"role": r, "content": text} for r, text in messages]}
     with model_server() as model:
-        requests.post(f"{model.url}/chat/completions", json=body, timeout=60)
+        ask(model, SF.content, "Where do I live?")
     counted = ("searches_total", "hits_total", "turns_total", "loads_total")
     assert watcher.totals() == dict.fromkeys(counted, 1)
 
@@ -150,6 +149,40 @@ def test_a_turn_is_judged_when_it_has_ended_or_is_given_up(recording, monkeypatc
         current.load([SECRET])
         assert watcher.step() == ["scope-leak"]
     assert watcher.step() == []
+
+
+@pytest.mark.parametrize("is_retried", [True, False])
+def test_a_failed_write_waits_for_its_retry(recording, monkeypatch, is_retried):
+    monkeypatch.setattr(monitor, "INCOMPLETE_SECONDS", 1000)
+    watcher = Watcher(recording)
+    memspan.store(SF, error="timed out")
+    assert watcher.totals() == {"writes_total": 1, "failed_writes_total": 1}
+    if is_retried:
+        memspan.store(SF)
+    later = time.time() + 1001
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert watcher.step() == ([] if is_retried else ["lost-write"])
+
+
+def ask(model, system, question):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+    requests.post(
+        f"{model.url}/chat/completions", json={"model": "m", "messages": messages}, timeout=60
+    )
+
+
+def test_an_inferred_turn_is_not_judged_after_its_routers_call(recording):
+    watcher, question = Watcher(recording), "Where do I live?"
+    memspan.retrieve(question, [SF])
+    with model_server() as model:
+        model.reply = lambda request: "personal"
+        ask(model, "Classify this message as personal or general. Reply with one word.", question)
+        assert [f["rule"] for f in recording.json("check")] == ["not-in-prompt"]
+        assert watcher.step() == []
+        ask(model, SF.content, question)
+    assert watcher.totals() == dict.fromkeys(
+        ("searches_total", "hits_total", "turns_total", "loads_total"), 1
+    )
 
 
 def test_a_late_span_gives_an_old_turn_its_finding(recording, tmp_path):

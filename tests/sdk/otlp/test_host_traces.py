@@ -6,6 +6,7 @@ import random
 import sys
 from collections import Counter
 from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 import requests
@@ -23,7 +24,7 @@ from memspan._otlp import protobuf
 from memspan_collector.ingest import reading
 from model_server import model_server
 from otlp import collector
-from recording import Recording
+from recording import MEMSPAN, Recording
 
 
 def hosted(**options):
@@ -176,11 +177,16 @@ with trace.get_tracer("app").start_as_current_span("request"):
 """
 
 
-def test_an_unchanged_program_gets_turns_on_its_global_provider(folder, backend, monkeypatch):
+@pytest.mark.parametrize(
+    "launcher", [[MEMSPAN, "run", "--"], [Path(MEMSPAN).with_name("opentelemetry-instrument")]]
+)
+def test_an_unchanged_program_gets_turns_on_its_global_provider(
+    folder, backend, monkeypatch, launcher
+):
     monkeypatch.setenv("MEMSPAN_TRACER_PROVIDER", "global")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", backend.url)
     with model_server() as model:
-        done = folder.command("run", "--", sys.executable, "-c", UNCHANGED, model.url)
+        done = folder.run(*launcher, sys.executable, "-c", UNCHANGED, model.url)
     assert done.returncode == 0, done.stderr
     sent = {span.name: span for span in backend.spans}
     assert sent["memspan.turn"].parent_span_id == sent["request"].span_id
