@@ -43,7 +43,7 @@ class TurnContents:
     is_complete: bool
     """Whether a memory that is not listed is known not to have been loaded."""
     history: list[Item] | None
-    """None if the prompt's text is not on record."""
+    """The user's earlier messages that the prompt has or may have. None if it is not on record."""
     summary: str | None
 
 
@@ -219,9 +219,9 @@ def _contents_of(scene: Scene, inquiry: Inquiry, queries: Queries) -> TurnConten
         history = SessionHistory(scene, inquiry, queries.lookup).history
         summary = history.summary.text if history.summary else None
         messages = [
-            Item(said.turn.id, said.text, frozenset([said.text]), _IN_PROMPT.get(fate, False))
+            Item(said.turn.id, said.text, frozenset([said.text]), _IN_PROMPT[fate])
             for said, fate in history.fates.items()
-            if said.role == "user"
+            if said.role == "user" and fate in _IN_PROMPT
         ]
     question = scene.question and stable_text(scene.question)
     return TurnContents(scene.turn, question, memories, scene.whole, messages, summary)

@@ -104,5 +104,7 @@ class Turns(list[TurnSummary]):
 
 def _places(problem: list[findings.Finding]) -> str:
     turn = problem[0].turn
-    first = f"Turn {short_id(turn.id)}: {shorten(turn.input or '', _LINE)}" if turn else "No turn"
+    first = "Background work, outside any turn"
+    if turn is not None:
+        first = f"Turn {short_id(turn.id)}: {shorten(turn.input or '', _LINE)}"
     return first + f" (and {count(len(problem) - 1, 'more time')})" * (len(problem) > 1)
