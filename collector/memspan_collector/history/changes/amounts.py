@@ -68,7 +68,8 @@ def _link_to(statement: Statement, value: Token) -> Tag | None:
     """Return the tag of the word that leads to a value, such as the "to" of "to about $5"."""
     before = reversed(statement.tokens[: statement.tokens.index(value)])
     skipped = (Tag.FILLER, Tag.INDEFINITE, Tag.MEASURE)
-    return next((t.tag for t in before if t.tag not in skipped and t.text != "of"), None)
+    link = next((t for t in before if t.tag not in skipped and t.text != "of"), None)
+    return link and (Tag.TO if link.text.endswith(" to") else link.tag)
 
 
 def _without_reason(statement: Statement, place: int) -> Statement:
@@ -86,14 +87,16 @@ def _same_kind(one: Token, other: Token, old: Statement, new: Statement) -> bool
 
 def _is_announced(old: Statement, new: Statement, place: int) -> bool:
     """Return whether there is a word of change, or an unlisted verb as in "X was trimmed to 5"."""
-    if new.tags & _CUES:
+    is_linked = _link_to(new, new.tokens[place]) is Tag.TO
+    # The verb may come last, as in German, but then a word such as "to" leads to the value.
+    if (new if is_linked else new.part(0, place)).tags & _CUES or Tag.NOW in new.tags:
         return True
     has_verb = any(
         subjects.is_past_form(token) or (before.tag is Tag.BREAK and token.text.endswith("ing"))
         for before, token in pairwise(new.tokens[:1] + new.tokens[:place])
         if token.stem not in old.words
     )
-    return has_verb and _link_to(new, new.tokens[place]) is Tag.TO
+    return has_verb and is_linked
 
 
 def _around(statement: Statement, value: Token) -> frozenset[str]:
@@ -107,7 +110,15 @@ def _is_about(old: Statement, was: Token, new: Statement, now: Token) -> bool:
     opening = new.part(0, new.tokens.index(now))
     if {value.stem for value in opening.values if value.kind == "MONTH"} - _stems(old):
         return False  # the budget for another month
-    for part in (opening, new):
+    if was.stem in _stems(opening) and new.topic & old.words:
+        return True  # it names the old value
+    # The subject is before the verb of change, or between that and the value, or after the value.
+    for part in (
+        opening.part(0, opening.first(*_CUES)),
+        opening.clause(len(opening.tokens)),
+        opening,
+        new,
+    ):
         shared = part.topic & old.words
         own = {t.stem for t in part.tokens if not subjects.is_past_form(t)} & part.topic - old.words
         if own & part.names and old.names - new.words:
@@ -119,7 +130,7 @@ def _is_about(old: Statement, was: Token, new: Statement, now: Token) -> bool:
         is_brief = len(near) <= _FEW_WORDS or bool(part.measures & old.words)
         is_shared = shared & near if old.topic else part.measures & near
         if is_shared and is_brief and len(own) <= len(part.measures & old.words):
-            return not subjects.is_narrowed(new.clause(len(opening.tokens)), old) or bool(own)
+            return bool(own) or not subjects.is_narrowed(new.clause(len(opening.tokens)), old)
     return False
 
 
@@ -138,18 +149,20 @@ def _states_the_same(old: Statement, was: Token, new: Statement, now: Token) -> 
     if any(len(_amounts(a) - _stems(b)) > 1 for a, b in ((old, new), (new, old))):
         return False  # one of the numbers may say which is meant: "room 12 seats 8"
     old, new = (_without_reason(s, s.tokens.index(value)) for s, value in ((old, was), (new, now)))
+    shared = old.words & new.words
     for one, value, other in ((old, was, new), (new, now, old)):
         if one.tags & {*_DOUBTS, Tag.WISH} or subjects.is_event(one):
             return False
-        if one.names - other.words or subjects.is_narrowed(one, other):
+        if (one.names | one.possessors) - other.words or _is_one_of_several(one, value, other):
             return False
-        if _is_one_of_several(one, value, other):
-            return False
+    # A later mention often drops a first word, but one that adds a word means something else.
+    start = next((i for i, t in enumerate(old.tokens) if t.stem in shared), 0)
+    compared = old.part(start) if len(shared & old.topic) >= 2 else old
+    if subjects.is_narrowed(new, old) or subjects.is_narrowed(compared, new):
+        return False
     if old.measures and new.measures and old.measures.isdisjoint(new.measures):
         return False
-    shared = old.words & new.words
-    openings = [s.part(0, s.tokens.index(value)).words for s, value in ((old, was), (new, now))]
-    if all(words and words.isdisjoint(shared) for words in openings):
+    if subjects.open_differently(old, new):
         return False
     own = (old.topic - shared, new.topic - shared)
     is_alike = bool(shared) or old.words == new.words
@@ -163,7 +176,9 @@ def _is_one_of_several(statement: Statement, value: Token, other: Statement) -> 
     if Tag.SOMEONE in before.tags and not before.names:
         return True
     if value.kind in MOMENTS:
-        if Tag.INDEFINITE in before.tags:
+        if any(
+            a.tag is Tag.INDEFINITE and b.stem in before.words for a, b in pairwise(before.tokens)
+        ):
             return True
         has_subject = len(before.words) >= 2 or (before.words and before.tokens[0].stem == "the")
         return not (has_subject or Tag.BE in statement.tags | other.tags)  # "swims on Monday"

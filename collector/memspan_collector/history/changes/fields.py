@@ -25,6 +25,7 @@ _BOOKKEEPING = re.compile(r"(?:^| )(?:created|updated|modified|timestamp|confide
 _STATE = re.compile(r"(?:^| )(?:status|state|stage|level|tier|plan|mode|home)\b")
 # A first field with such a name groups many records, and does not say which thing one is about.
 _GROUPING = re.compile(r"(?:^| )(?:type|kind|category|user|subject|source|event|action|role)\b")
+_CODE = re.compile(r"[\d@]|^[A-Z]+$")
 _FLAGS = frozenset(["on", "off", "yes", "no", "true", "false", "enabled", "disabled"])
 
 
@@ -78,7 +79,13 @@ def changed_field(old: dict[str, Any], new: dict[str, Any]) -> str | None:
     elif texts:
         # A text mostly says which thing is meant, unless an earlier field has already done so.
         is_named = first not in changed and not _kind(before[first]) and not _GROUPING.search(first)
-        is_change = _has_one_value(name) or (is_named and changed == texts and not _has_many(name))
+        is_code = all(_CODE.search(record[name]) for record in (before, after))
+        # A person has many sports and foods, so there the value must be a name or a code.
+        is_named = is_named and not (_is_person(first) and before[name].islower() and not is_code)
+        is_specific = is_named or (len(shared) == 1 and " " in name and is_code)
+        is_change = _has_one_value(name) or (
+            is_specific and changed == texts and not _has_many(name)
+        )
     else:
         # With another date as well as another amount, these are two entries of a log. A leading
         # whole number, as in {"ticket": 31, "topic": "login"}, is what the record is about.
@@ -127,6 +134,10 @@ def _has_one_value(name: str) -> bool:
 
 def _has_many(name: str) -> bool:
     return Tag.SEVERAL in statements.read(name).tags or name in ("name", "title", "object")
+
+
+def _is_person(name: str) -> bool:
+    return name in ("name", "person") or Tag.SOMEONE in statements.read(name).tags
 
 
 def _is_prose(text: str) -> bool:

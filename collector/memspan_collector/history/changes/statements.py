@@ -174,6 +174,8 @@ def _tokens(kind: str, text: str, is_first: bool) -> tuple[Token, ...]:
         return (Token(Tag.VALUE, text, str(MONTHS[word]), "MONTH"),)
     if word in vocabulary.NUMBERS:
         return (Token(Tag.VALUE, text, str(vocabulary.NUMBERS[word])),)
+    if re.fullmatch("[A-HJ-Z]", text) and not is_first:
+        return (Token(Tag.NAME, text, text),)  # plan A, vitamin D
     is_name = _IDENTIFIER.search(text) or (text[0].isupper() and not is_first)
     tag = TAGS.get(word)
     if is_name and len(word) > 1 and tag in (Tag.FILLER, Tag.AT, Tag.TO, Tag.UNSURE, Tag.SINGLE):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from memspan_collector.history import claims
 from memspan_collector.history.changes.statements import CONTENT, LINKS, Statement, Token
 from memspan_collector.history.changes.vocabulary import Tag
 
@@ -30,6 +31,12 @@ def is_narrowed(statement: Statement, other: Statement) -> bool:
     return any(
         left.tag in links and _is_own(right, other) for left, right in _neighbours(statement)
     )
+
+
+def open_differently(one: Statement, other: Statement) -> bool:
+    """Return whether each begins with a word of its own: "logs are kept", "backups are kept"."""
+    starts = ((s.first(*CONTENT, Tag.VALUE), s, rest) for s, rest in ((one, other), (other, one)))
+    return all(i is not None and _is_own(s.tokens[i], rest) for i, s, rest in starts)
 
 
 def differ_in_person(one: Statement, other: Statement) -> bool:
@@ -87,7 +94,10 @@ def _neighbours(statement: Statement) -> pairwise[tuple[Token, Token]]:
 
 
 def _is_own(token: Token, other: Statement) -> bool:
-    return token.tag in CONTENT and token.tag is not Tag.MEASURE and token.stem not in other.words
+    if token.tag not in CONTENT or token.tag is Tag.MEASURE or token.stem in other.words:
+        return False
+    # A pair of characters may only span two words that the other has apart.
+    return not (claims.is_unspaced(token.text) and set(token.text) <= set("".join(other.words)))
 
 
 def _people(statement: Statement) -> set[str]:

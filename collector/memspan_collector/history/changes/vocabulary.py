@@ -57,17 +57,18 @@ class Tag(Enum):
 
 
 _WORDS = {
-    Tag.BREAK: """and but because since after while which so due_to although having following
-        thanks_to despite when und aber weil y pero porque et mais parce_que 因为 但是 所以""",
+    Tag.BREAK: """and but because since after while which so due_to including although having
+        following thanks_to despite when und aber weil y pero porque et mais parce_que 因为
+        但是 所以""",
     Tag.FILLER: """further just already around approximately roughly about some all over up
-        down back named called membership subscription fyi btw oh well ok okay please got get
-        gets use uses using take takes taking pay pays paying contains includes require
-        requires need needs keeps goes go set stands slightly per last_week last_month
-        last_weekend this_week this_month weeks_ago days_ago months_ago der die das den dem des
-        ich wir mein meine meinen seine ihr ihre unser unsere hat habe haben wird wurde sich
-        jeden jede pro nutzer benutzer el la los las mi mis su sus se ha he tiene tengo usuario
-        usuaria cada le les l je j mon ma mes utilisateur o os meu minha tem usuário 用户 我们
-        我 的 了 已经 已 私 ユーザー""",
+        down back new starting come put gone decided managed named called membership
+        subscription fyi btw oh well ok okay please got get gets use uses using take takes
+        taking pay pays paying contains includes require requires need needs keeps goes go set
+        stands slightly per last_week last_month last_weekend this_week this_month weeks_ago
+        days_ago months_ago der die das den dem des ich wir mein meine meinen seine ihr ihre
+        unser unsere hat habe haben wird wurde sich jeden jede pro nutzer benutzer el la los
+        las mi mis su sus se ha he tiene tengo usuario usuaria cada le les l je j mon ma mes
+        utilisateur o os meu minha tem usuário 用户 我们 我 的 了 已经 已 私 ユーザー""",
     Tag.INDEFINITE: "a an ein eine einen einem un una une um uma",
     Tag.BE: """is are am m ist sind lautet beträgt es está est sont é è 是 为 は""",
     Tag.AT: "in on at im um bei en chez dans em na 在",
@@ -78,15 +79,15 @@ _WORDS = {
     Tag.NOT: "not no never cannot t nicht kein keine keinen nunca pas não 不 没 ない ません",
     Tag.NOW: """now nowadays these_days from_now_on jetzt nun inzwischen mittlerweile ab_sofort
         ahora maintenant désormais agora 现在 如今 現在 今は""",
-    Tag.LATELY: """recently lately latest new newly instead currently""",
+    Tag.LATELY: """recently lately latest instead currently""",
     Tag.ADJUSTED: """increased decreased raised lowered reduced extended shortened adjusted
         revised updated corrected rescheduled postponed pushed delayed bumped grown grew risen
         rose fallen fell dropped_to improved expanded doubled halved cut_to went_up went_down
-        gone_up gone_down brought_forward turned reached shifted increase increasing raising
-        erhöht gesenkt reduziert verschoben verlängert verkürzt gestiegen gesunken subió subido
-        bajó bajado aumentó aumentado redujo aplazó aplazado pospuso augmenté baissé réduit
-        reporté repoussé aumentou diminuiu adiado adiada 提高 降低 增加 减少 涨 推迟 提前 调整
-        延期 増え 減っ 上がっ 下がっ""",
+        gone_up gone_down brought_forward turned reached shifted increase increasing extend
+        reduce postpone down_to back_to erhöht gesenkt reduziert verschoben verlängert verkürzt
+        gestiegen gesunken subió subido bajó bajado aumentó aumentado redujo aplazó aplazado
+        pospuso augmenté baissé réduit reporté repoussé aumentou diminuiu adiado adiada 提高
+        降低 增加 减少 涨 推迟 提前 调整 延期 増え 減っ 上がっ 下がっ""",
     Tag.REPLACED: """changed switched migrated replaced upgraded downgraded renamed transferred
         geändert gewechselt umgestellt ersetzt cambió cambiado cambié migró changé remplacé
         migré trocou 改为 改成 改到 换成 变更 変更 変え 乗り換え""",
