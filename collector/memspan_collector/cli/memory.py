@@ -34,7 +34,9 @@ def memory(
 
 def _print(story: Story, turn: Callable[[str], TurnSummary]) -> None:
     state = story.state
-    described = ((name, getattr(state, name)) for name in (*json_shapes.MEMORY_FIELDS, "metadata"))
+    described = {name: getattr(state, name) for name in (*json_shapes.MEMORY_FIELDS, "metadata")}
+    if state.inference:
+        described["origin"] = f"{state.origin}, inferred from {state.inference.place}"
     parents = _list(story.parents, lambda e: _named(e.source, story) + " (inferred)" * e.inferred)
     loaded = set(story.loaded_in)
     indirectly = [id_ for id_ in story.reached if id_ not in loaded]
@@ -53,7 +55,7 @@ def _print(story: Story, turn: Callable[[str], TurnSummary]) -> None:
             ("Pending", "accepted, but not known to be committed" if state.pending else None),
             *(
                 (name.title(), formatting.text(value))
-                for name, value in described
+                for name, value in described.items()
                 if value is not None
             ),
             (
@@ -104,7 +106,7 @@ def _named(id_: str, story: Story) -> str:
 
 def _root(root: Root, story: Story) -> str:
     name = "itself" if root.memories == (story.id,) else _named(root.id, story)
-    about = [f"origin {root.origin or 'unknown'}", root.source and f"source {root.source}"]
+    about = [f"origin {root.origin_text}", root.source and f"source {root.source}"]
     if len(root.memories) > 1:
         about.append(f"shared by {len(root.memories)} memories")
     return f"{name} ({', '.join(filter(None, about))})"

@@ -96,7 +96,9 @@ def _part(
     changing = {op.scene for memory in inquiry.history.fetch(needed) for op in memory.operations}
     others = inquiry.load(changing.difference(scene.key for scene in own))
     chosen = [op for scene in own for op in scene.operations]
-    added = (op for scene in others for op in state_changes(scene, needed))
+    until = max((scene.started for scene in own), default=0)
+    changes = (state_changes(scene, needed, inquiry.confirmations, until) for scene in others)
+    added = (op for operations in changes for op in operations)
     chosen += added if user is None else (_only_text_of(user, op, inquiry) for op in added)
     # The numbers of a process that is exported only in part would show the rest as lost.
     exported = Counter(op.process for op in chosen)

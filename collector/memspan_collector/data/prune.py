@@ -82,11 +82,13 @@ class PrunePlan:
     def _plan_old_scenes(self) -> None:
         losses = self._queries.bulk.losses()
         for keys in batched(self._queries.bulk.scene_keys(self._cutoff), _SCENES_PER_BATCH):
-            scenes = self._queries.view.inquiry().load(keys)
+            inquiry = self._queries.view.inquiry()
+            scenes = inquiry.load(keys)
             query = "SELECT id FROM needed WHERE id IN (...)"
             needed = {id_ for (id_,) in select_among(self._plan.execute, query, named_in(scenes))}
             for scene in scenes:
-                kept = {op.span: op for op in state_changes(scene, needed)}
+                changes = state_changes(scene, needed, inquiry.confirmations, FOREVER)
+                kept = {op.span: op for op in changes}
                 self.spans_kept += len(kept)
                 self.spans += len(scene.operations) - len(kept)
                 for op in scene.operations:

@@ -7,8 +7,12 @@ from memspan.conventions import Kind
 from memspan_collector.history.corrections import explicit_key, owner_key
 from memspan_collector.history.history import History
 from memspan_collector.history.memory import Change
+from memspan_collector.history.origins.confirmations import Confirmations
+from memspan_collector.history.origins.inference import Basis, Inference
 from memspan_collector.history.scene import Scene
 from memspan_collector.model import Mention, Operation, Relation
+
+_CONFIRMED = Inference(Basis.CONFIRMED).label
 
 
 def neighbours(history: History, ids: Iterable[str]) -> Iterator[str]:
@@ -28,8 +32,18 @@ def named_in(scenes: Iterable[Scene]) -> set[str]:
     return {mention.id for scene in scenes for op in scene.operations for mention in op.mentions}
 
 
-def state_changes(scene: Scene, needed: Container[str]) -> list[Operation]:
-    """Return the scene's operations that changed a needed memory, without their turn or text."""
+def state_changes(
+    scene: Scene, needed: Container[str], confirmations: Confirmations, until: int
+) -> list[Operation]:
+    """Return the scene's operations that changed a needed memory, without their turn or text.
+
+    A write that the user confirmed before the time `until` says so, since its turn is left out.
+    """
+    confirmed = {
+        (write.operation.span, write.memory)
+        for write in scene.writes
+        if write.memory in needed and (at := confirmations.of(write)) and at[0] <= until
+    }
     shaping = {event.operation.span for event in scene.events if event.change is not Change.FAILED}
     history, kept = scene.history, []
     for op in scene.operations:
@@ -40,6 +54,10 @@ def state_changes(scene: Scene, needed: Container[str]) -> list[Operation]:
             continue
         if mentions:
             mentions = [_self_contained(mention, op, history) for mention in mentions]
+            mentions = [
+                replace(m, origin=_CONFIRMED) if (op.span, m.id) in confirmed else m
+                for m in mentions
+            ]
             kept.append(
                 replace(op, turn=None, session=None, query=None, input=None, mentions=mentions)
             )

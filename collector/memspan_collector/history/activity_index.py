@@ -19,6 +19,7 @@ from memspan_collector.model import Operation
 
 WRITES = (Kind.STORE, Kind.UPDATE, Kind.SUPERSEDE, Kind.SUMMARIZE)
 _SCENES_PER_LOAD = 20
+_WINDOWS = (1, 30, 900, 86_400)
 
 
 class Topic(Word):
@@ -28,6 +29,7 @@ class Topic(Word):
     HOLDS = "holds"
     SAID = "said"
     SAID_BY = "said by"
+    SPOKE = "spoke"
     SEARCHED_ALONGSIDE = "searched alongside"
     SERVED = "served"
     SEARCHED = "searched"
@@ -47,12 +49,19 @@ def activities(scene: Scene) -> set[tuple[str, int]]:
             found.update((topic, op.ended) for topic in _topics(op, scene))
     if said := user_passages.key(user_passages.typed(scene)):
         found.add((subject(Topic.SAID, said), scene.started))
+        found.add((_speaker(scene), scene.started))
         if scene.user is not None:
             found.add((subject(Topic.SAID_BY, scene.user, said), scene.started))
     if len(owners := {op.owner for op in scene.of_kind(Kind.RETRIEVE) if op.owner}) > 1:
         others = owners - {scene.user}
         found.update((subject(Topic.SEARCHED_ALONGSIDE, owner), scene.ended) for owner in others)
     return found
+
+
+def _speaker(scene: Scene) -> str:
+    """Return the subject of one user's turns, or of one session's if the user is unknown."""
+    session = scene.turn.session if scene.turn and scene.user is None else None
+    return subject(Topic.SPOKE, scene.user, session)
 
 
 def _topics(op: Operation, scene: Scene) -> Iterator[str]:
@@ -139,6 +148,18 @@ class ActivityIndex:
         """Return the turns whose question has this `user_passages.key`, newest first."""
         self._dependencies.always_as_of(topic := subject(Topic.SAID, key))
         return list(self._load(list(islice(self._scene_keys(topic, 0, until), limit))))
+
+    def turns_after(self, op: Operation, limit: int) -> list[Scene]:
+        """Return the user's next turns within a day of the turn of `op`, oldest first."""
+        scene = self.scene(op.scene) if op.turn is not None else None
+        if scene is None:
+            return []
+        self._dependencies.always_as_of(topic := _speaker(scene))
+        for seconds in _WINDOWS:  # activities come newest first, so a long window reads too many
+            until = scene.started + seconds * 10**9
+            if len(keys := list(self._scene_keys(topic, scene.started + 1, until))) >= limit:
+                break
+        return list(self._load(keys[::-1][:limit]))
 
     def was_searched_alongside(self, owner: str) -> bool:
         """Return whether another user's turn ever searched this owner along with a second owner."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from memspan.conventions import Kind, Role
 from memspan_collector.history.memory import Change, Event, Memory, State, Version
+from memspan_collector.history.origins import inference
 from memspan_collector.history.status import DEPRECATED, FORGOTTEN, Status, is_retired, word
 from memspan_collector.model import Mention, Operation
 
@@ -99,7 +100,21 @@ def _described(state: State, mention: Mention) -> State:
     }
     if mention.never_expires:
         changes["expires_at"] = None
+    if mention.origin is not None:
+        if inference.from_label(mention.origin):
+            changes.pop("origin", None)  # `_with_inferred_origin` decides
+        elif state.inference is not None:
+            changes["inference"] = None
     return state._replace(**changes) if changes else state
+
+
+def _with_inferred_origin(state: State, mention: Mention, *, is_new_text: bool) -> State:
+    """An inferred origin holds for one text. If the text is written again, the user's word wins."""
+    if state.reported_origin is not None:
+        return state
+    found = inference.from_label(mention.origin)
+    replaces = is_new_text or (found and (state.origin is None or found.origin == "user"))
+    return state.with_inference(found) if replaces and found != state.inference else state
 
 
 def _with_status(state: State, status: Status) -> State:
@@ -140,6 +155,7 @@ def _write(memory: Memory, mention: Mention, op: Operation, status: Status | Non
     elif asserted_anew:
         state = _reinstated(state)
     state = _described(state, mention)._replace(pending=bool(op.pending))
+    state = _with_inferred_origin(state, mention, is_new_text=rewritten)
     # A masked write always makes a version, since two secrets look equal once masked.
     if rewritten or (mention.masked and mention.fingerprint):
         state = state._replace(version=_new_version(memory, mention, op))
@@ -174,6 +190,7 @@ def _observe(memory: Memory, mention: Mention, op: Operation, status: Status | N
     if _differs(known, mention):
         version = _new_version(memory, mention, op)
         state = state._replace(version=version, written_at=mention.written_at)
+        state = _with_inferred_origin(state, mention, is_new_text=True)
         if known.version is not None:
             change = Change.CHANGED_OUT_OF_SIGHT
             if word(known.status) == FORGOTTEN:

@@ -16,8 +16,8 @@ from memspan_collector.history.source import Lookup
 from memspan_collector.history.status import Status, word
 from memspan_collector.model import Position, Relation
 
-# Sources with fewer content words than this in common are different facts.
-_SAME_SUBJECT = 2
+# Sources that share less of their content words than this are different facts.
+_SAME_FACT = 0.75
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ def earned(id_: str, inquiry: Inquiry, lookup: Lookup, at: Position | None, time
     if assessment.correction is not None:
         earns, reason = "deprecated", f"it was corrected by {assessment.correction}"
     elif assessment.witnesses <= 1 and assessment.trust is Trust.FOREIGN:
-        earns, reason = "quarantined", "it rests on a foreign root alone"
+        earns, reason = "quarantined", "it rests on a foreign root alone" + assessment.caveat
     elif assessment.rivals:
         earns, reason = "disputed", "a live memory contradicts it"
     elif not gates[0].passed:
@@ -59,6 +59,19 @@ def earned(id_: str, inquiry: Inquiry, lookup: Lookup, at: Position | None, time
     else:
         earns, reason = "supported", gates[0].detail
     return Earned(Status.of(earns), reason, gates)
+
+
+def _bear_out_the_same(one: claims.Claim, other: claims.Claim, summary: claims.Claim) -> bool:
+    """Return whether two sources of a summary are witnesses of one fact, and not of one each."""
+    if one.negated != other.negated:
+        return False
+    if one.stems == other.stems:
+        return True
+    used, other_used = one.stems & summary.stems, other.stems & summary.stems
+    if used - other_used and other_used - used:
+        return False
+    both_say_it = used == other_used and claims.share(summary, one) >= _SAME_FACT
+    return both_say_it or claims.alike(one, other, _SAME_FACT)
 
 
 class _Assessment:
@@ -75,6 +88,8 @@ class _Assessment:
         self.correction = self._correction(inquiry)
 
         own = ancestry.derived_roots(id_, at)
+        is_inferred = any(root.origin_inferred for root in own)
+        self.caveat = ", going by an inferred origin" if is_inferred else ""
         identities = {root.identity for root in own}
         # Keep deprecated roots: a source that a summary replaced is still its evidence.
         sound = [r for r in own if word(history.memory(r.id).at(at).status) != "quarantined"]
@@ -105,9 +120,8 @@ class _Assessment:
     def _are_different_facts(self, roots: list[Root]) -> bool:
         root_claims = [claims.claim(self._history.memory(r.id).at(self._at).content) for r in roots]
         first, *rest = [claim for claim in root_claims if claim.stems] or root_claims
-        return any(
-            c.stems != first.stems and len(c.stems & first.stems) < _SAME_SUBJECT for c in rest
-        )
+        summary = claims.claim(self._state.content)
+        return not all(_bear_out_the_same(first, other, summary) for other in rest)
 
     def independent_roots(self) -> Gate:
         needed = self._limits.independent_roots
@@ -140,14 +154,17 @@ class _Assessment:
         name = "source trust"
         if self.trust is Trust.TRUSTED or self._trusted >= self._limits.independent_roots:
             return Gate(
-                name, True, "users or tools stand behind it", "a foreign source in its lineage"
+                name,
+                True,
+                "users or tools stand behind it" + self.caveat,
+                "a foreign source in its lineage",
             )
         if self.trust is Trust.UNKNOWN:
             return Gate(
                 name, None, "not every source's origin is on record", "recording Record.origin"
             )
         change = f"{count(self._limits.independent_roots, 'root')} from the user or a tool"
-        return Gate(name, False, "it comes from a model or from outside", change)
+        return Gate(name, False, "it comes from a model or from outside" + self.caveat, change)
 
     def no_objection(self) -> Gate:
         name = "no live objection"

@@ -12,6 +12,7 @@ from memspan.conventions import Word
 from memspan_collector.history import apply_operation
 from memspan_collector.history.dependencies import GAPS, Dependencies, subject
 from memspan_collector.history.memory import Event, Memory
+from memspan_collector.history.origins.attribution import with_inferred_origins
 from memspan_collector.history.source import HistorySource, Past
 from memspan_collector.history.status import Standing, Status, word
 from memspan_collector.model import Link, Mention, Operation, Position, Relation
@@ -63,7 +64,7 @@ class History:
         replacing: Iterable[str] = (),
         cached: Mapping[str, Memory] | None = None,
     ) -> None:
-        self.operations = sorted(operations, key=by_position)
+        self.operations = with_inferred_origins(sorted(operations, key=by_position))
         self.source = source or HistorySource()
         self.dependencies = Dependencies()
         self.classify = functools.cache(lambda spelled: Status.of(spelled, status_words))

@@ -11,7 +11,8 @@ from memspan_collector.history.corrections import Corrections
 from memspan_collector.history.history import History
 from memspan_collector.history.lineage import Ancestry, Root
 from memspan_collector.history.memory import State
-from memspan_collector.history.restatements import restatements
+from memspan_collector.history.origins.confirmations import Confirmations
+from memspan_collector.history.origins.restatements import restatements
 from memspan_collector.history.scene import Scene, load_scenes, scenes_of
 from memspan_collector.history.settings import Settings
 from memspan_collector.history.source import Meaning
@@ -41,7 +42,8 @@ class Inquiry:
             self.history.add_edge(link, op)
         self.activity = ActivityIndex(self.history, self.scenes)
         self.clocks = Clocks(self.history, tolerance, self.activity.scene)
-        self.ancestry = Ancestry(self.history)
+        self.confirmations = Confirmations(self.history, self.activity)
+        self.ancestry = Ancestry(self.history, self.confirmations)
         self.corrections = Corrections(self.history, self._verdicts)
         self.taint = TaintTracker(self.history, self.ancestry, self.corrections)
 

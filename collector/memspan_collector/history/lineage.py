@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memspan.conventions import Word
 from memspan_collector.history.history import DERIVATIONS, Edge, History
+from memspan_collector.history.origins.confirmations import Confirmations
+from memspan_collector.history.origins.inference import Inference
 from memspan_collector.history.status import Standing, is_discredited, is_retired, level
 from memspan_collector.model import Operation, Position, Relation
 
@@ -47,6 +49,16 @@ class Root:
     source: str | None
     origin: str | None
     """The least trusted of its memories' origins."""
+    inference: Inference | None = None
+    """What `origin` was inferred from, if it was not reported."""
+
+    @property
+    def origin_inferred(self) -> bool:
+        return self.inference is not None
+
+    @property
+    def origin_text(self) -> str:
+        return f"{self.origin or 'unknown'}{', inferred' * self.origin_inferred}"
 
     @property
     def id(self) -> str:
@@ -76,8 +88,8 @@ def walk(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> Iterator
 class Ancestry:
     """Answers lineage questions as of a position `at`; None means the end of the recording."""
 
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, confirmations: Confirmations) -> None:
+        self._history, self.confirmations = history, confirmations
         # Originals that no later edge changes, so that a long chain is not walked in every turn.
         self._cache: dict[str, tuple[Position | None, frozenset[str]]] = {}
 
@@ -136,7 +148,7 @@ class Ancestry:
 
         family = set(walk(ids, parents))
         originals = self.originals_among(family, at)
-        origins = ((member, self._history.memory(member).at(at).origin) for member in family)
+        origins = ((member, self.confirmations.state(member, at).origin) for member in family)
         own = {m: trust_in(o) for m, o in origins if m in originals or o in OUTSIDE_ORIGINS}
         trusts = dict.fromkeys(ids, Trust.TRUSTED)
         for trust in (Trust.UNKNOWN, Trust.FOREIGN):
@@ -150,14 +162,13 @@ class Ancestry:
     def grouped(self, originals: Iterable[str], at: Position | None) -> list[Root]:
         by_source: dict[tuple[str, str], list[Root]] = {}
         for id_ in sorted(originals, key=self._history.age):
-            state = self._history.memory(id_).at(at)
-            root = Root((id_,), state.source, state.origin)
+            state = self.confirmations.state(id_, at)
+            root = Root((id_,), state.source, state.origin, state.inference)
             by_source.setdefault(root.identity, []).append(root)
         return [
-            Root(
-                tuple(root.id for root in same),
-                same[0].source,
-                min(same, key=lambda root: _LEAST_FIRST.index(root.trust)).origin,
+            replace(
+                min(same, key=lambda root: _LEAST_FIRST.index(root.trust)),
+                memories=tuple(root.id for root in same),
             )
             for same in by_source.values()
         ]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from memspan.conventions import Word
 from memspan_collector import formatting
+from memspan_collector.history.origins.inference import Inference
 from memspan_collector.history.status import EXPIRED, Status, is_retired
 from memspan_collector.model import Operation, Position
 
@@ -46,6 +47,19 @@ class State(NamedTuple):
     key: str | None = None
     importance: float | None = None
     metadata: dict[str, Any] | None = None
+    inference: Inference | None = None
+    """What `origin` was inferred from; None if it was reported, or is unknown."""
+
+    @property
+    def origin_inferred(self) -> bool:
+        return self.inference is not None
+
+    @property
+    def reported_origin(self) -> str | None:
+        return None if self.inference else self.origin
+
+    def with_inference(self, inference: Inference | None) -> State:
+        return self._replace(origin=inference and inference.origin, inference=inference)
 
     @property
     def content(self) -> Any:

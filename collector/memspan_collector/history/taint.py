@@ -44,6 +44,11 @@ class TaintTracker:
         """Find an ancestor from outside, if no memory on the path from it has been vouched for."""
         return _surest(self._active(id_, TaintKind.OUTSIDE, at))
 
+    def is_vouched_for(self, id_: str, at: Position) -> bool:
+        """Return whether a person or a trusted witness had backed the memory by then."""
+        vouched = self._sources.vouched_for(id_)
+        return vouched is not None and vouched <= at
+
     def _active(self, id_: str, kind: TaintKind, at: Position) -> list[Taint]:
         if id_ not in self._inherited:
             self._compute(id_)

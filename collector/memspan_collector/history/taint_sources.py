@@ -128,7 +128,16 @@ class TaintSources:
         witnesses = [
             e.position for e in backers if e.relation not in DERIVATIONS and self._vouches(e)
         ]
-        return min(approvals + witnesses, default=None)
+        return min([*approvals, *witnesses, *self._confirmations(id_)], default=None)
+
+    def _confirmations(self, id_: str) -> Iterator[Position]:
+        """Yield when the user confirmed a text whose origin was inferred, or said it anew."""
+        for event in self._history.memory(id_).events:
+            before, after = event.before, event.after
+            if event.is_write and (confirmed := self._ancestry.confirmations.of(event)):
+                yield confirmed
+            elif before.inference and before.version is after.version and after.origin == "user":
+                yield event.position
 
     def _vouches(self, backing: Edge) -> bool:
         """Return whether an edge's source is trusted, independent and not quarantined since."""

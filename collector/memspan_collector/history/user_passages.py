@@ -6,11 +6,13 @@ import functools
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from memspan._text.normalize import normalize
-from memspan_collector.history.scene import Scene
 from memspan_collector.model import Message
+
+if TYPE_CHECKING:
+    from memspan_collector.history.scene import Scene
 
 _MAX_COMPARED = 2_000
 # A speaker, after any bullet or time stamp: `User:`, `- ann (09:30):`, `[user]` or `<human>`.

@@ -6,7 +6,8 @@ from memspan.conventions import Kind
 from memspan_collector import formatting
 from memspan_collector.diagnosis.stages import Diagnosis, Stage
 from memspan_collector.history.facts import Evidence
-from memspan_collector.history.lineage import Trust
+from memspan_collector.history.lineage import Root, Trust
+from memspan_collector.history.memory import State
 from memspan_collector.history.status import Standing, Status
 
 
@@ -57,6 +58,7 @@ RULES = {
     "stale-loaded": "An out-of-date memory was put in the prompt",
     "stale-summary": "A summary outlived a correction",
     "laundered-trust": "An outside claim passed for a trusted fact",
+    "assistant-words": "The assistant's own words passed for a fact",
     "echo": "One source was counted several times",
     "conflict-loaded": "Contradicting memories were both in the prompt",
     "recall-failed": "The search failed, and the agent answered anyway",
@@ -144,8 +146,10 @@ def rule(id_: str) -> str:
     return RULES.get(id_, id_)
 
 
-def origin(word: str | None) -> str:
-    return "origin unknown" if word is None else f"from {_ORIGINS.get(word, word)}"
+def origin(of: State | Root) -> str:
+    if of.origin is None:
+        return "origin unknown"
+    return f"from {_ORIGINS.get(of.origin, of.origin)}" + " (inferred)" * of.origin_inferred
 
 
 def status(of: Status | None) -> str:

@@ -8,7 +8,8 @@ from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from memspan_collector.history.history import DERIVATIONS, Edge, History
-from memspan_collector.history.lineage import Ancestry, Root, Trust, walk
+from memspan_collector.history.inquiry import Inquiry
+from memspan_collector.history.lineage import Root, Trust, walk
 from memspan_collector.history.memory import State
 from memspan_collector.history.status import Status
 from memspan_collector.model import Position, Relation
@@ -57,7 +58,7 @@ class Lineage:
 
 def lineage(
     focus: Collection[str],
-    history: History,
+    inquiry: Inquiry,
     at: Position | None,
     time: int,
     limit: int,
@@ -67,7 +68,7 @@ def lineage(
 
     If not all fit, the nearest memories are kept, and the first roots however far away they are.
     """
-    ancestry = Ancestry(history)
+    history, ancestry = inquiry.history, inquiry.ancestry
 
     def sources(id_: str) -> list[str]:
         return [edge.source for edge in history.edges_into(id_, _ANY, at)]
@@ -97,14 +98,14 @@ def lineage(
     nodes = [
         Node(
             id_,
-            state := history.memory(id_).at(at),
+            state := inquiry.confirmations.state(id_, at),
             state.status_at(time),
             id_ in originals,
             trusts[id_],
         )
         for id_ in shown
     ]
-    families = _families(ancestry.grouped(originals, at), set(shown), history, at)
+    families = _families(ancestry.grouped(originals, at), set(shown), inquiry, at)
     return Lineage(nodes, edges, len(related) - len(shown), shortcuts, families)
 
 
@@ -128,9 +129,9 @@ def _shortcut(
 
 
 def _families(
-    roots: list[Root], shown: set[str], history: History, at: Position | None
+    roots: list[Root], shown: set[str], inquiry: Inquiry, at: Position | None
 ) -> list[Family]:
-    families, ancestry = [], Ancestry(history)
+    families, history, ancestry = [], inquiry.history, inquiry.ancestry
     for root in (root for root in roots if shown.intersection(root.memories)):
         members = set(walk(root.memories, lambda id_: _children(id_, history, at)))
         backed_otherwise = [

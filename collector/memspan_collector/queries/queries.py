@@ -257,8 +257,8 @@ class Queries:
         """Return the lineage at the end of a turn, or now. `ids` are in order of importance."""
         if turn is not None:
             scene, inquiry = self._scene(turn)
-            return lineage(ids, inquiry.history, scene.last.position, scene.last.ended, limit, fits)
-        return lineage(ids, self._inquiry().history, None, time.time_ns(), limit, fits)
+            return lineage(ids, inquiry, scene.last.position, scene.last.ended, limit, fits)
+        return lineage(ids, self._inquiry(), None, time.time_ns(), limit, fits)
 
     def turn(self, id_: str) -> TurnSummary:
         return self.turns.turns([self.resolve("turn", id_)])[0]

@@ -48,7 +48,7 @@ def story(id_: str, inquiry: Inquiry, lookup: Lookup, at: Position | None, time:
         loaded_in=loaded_in,
         descendants=descendants,
         reached=lookup.turns_that_loaded([id_, *descendants], until) if descendants else loaded_in,
-        state=memory.at(at),
+        state=inquiry.confirmations.state(id_, at),
         parents=list(reversed(parents.values())),
         versions=[v for v in memory.versions if at is None or v.operation.position <= at],
         events=[e for e in memory.events if at is None or e.position <= at],

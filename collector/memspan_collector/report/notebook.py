@@ -69,7 +69,7 @@ class Story(story.Story):
         facts = (
             pair("Status", self.status or messages.NO_STATUS),
             pair("Earned", f"{self.earned.status}: {self.earned.reason}"),
-            pair("Origin", dotted(glossary.origin(self.state.origin), glossary.TRUST[self.trust])),
+            pair("Origin", dotted(glossary.origin(self.state), glossary.TRUST[self.trust])),
             pair("Loaded in", count(len(self.loaded_in), "turn")),
         )
         events = (

@@ -28,6 +28,7 @@ RULES = (
     staleness.stale_loaded,
     staleness.stale_summary,
     provenance.laundered_trust,
+    provenance.assistant_words,
     echo.echo,
     staleness.conflict_loaded,
     recall.recall_failed,

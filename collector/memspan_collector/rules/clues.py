@@ -2,6 +2,7 @@
 
 from memspan_collector import formatting
 from memspan_collector.history.facts import Evidence, Fact
+from memspan_collector.history.lineage import Root
 from memspan_collector.history.taint_sources import Taint
 from memspan_collector.model import Operation
 from memspan_collector.rules.rule import Clue
@@ -34,6 +35,19 @@ def used(fact: Fact) -> Clue:
 def descent(taint: Taint) -> Clue:
     text = f"it descends from {taint.ancestor.id}"
     return inferred(f"{text}, by a write that restated it") if taint.inferred else reported(text)
+
+
+def root_origin(root: Root) -> Clue:
+    text = f"its root {root.id} has origin {root.origin}"
+    return (
+        inferred(f"{text}, going by {root.inference.place}") if root.inference else reported(text)
+    )
+
+
+def found_in(place: str, write: Operation | None) -> Clue:
+    """Return a clue that says where, in the turn that wrote a memory, its words were found."""
+    text = f"in the turn that wrote it, its words are in {place}, and the user did not state them"
+    return Clue(Evidence.INFERRED, text, write.turn if write else None)
 
 
 def observed(text: str, op: Operation) -> Clue:

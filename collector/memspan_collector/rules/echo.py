@@ -51,7 +51,7 @@ def _sighting(group: list[Fact], root: Root, inquiry: Inquiry) -> Sighting:
     source = f", from {root.source}" if root.source else ""
     return Sighting(
         f"{len(group)} loaded memories make one claim, but they are one witness: all go back to "
-        f"{history.memory(root.id).named(moment)} (origin {root.origin or 'unknown'}{source}).",
+        f"{history.memory(root.id).named(moment)} (origin {root.origin_text}{source}).",
         [fact.id for fact in group],
         [
             *map(clues.used, group),

@@ -179,11 +179,12 @@ def _is_about_the_user(write: Event, scene: Scene) -> bool:
     state = write.after
     if state.scope == "shared" or state.tier == "procedural":
         return False
-    if state.scope not in ("agent", "session") or state.origin == "user":
+    if state.scope not in ("agent", "session") or state.reported_origin == "user":
         return True
     said = claims.claim(scene.question)
     return (
-        state.origin is None and claims.share(claims.claim(state.content), said) >= _FROM_THE_USER
+        state.reported_origin is None
+        and claims.share(claims.claim(state.content), said) >= _FROM_THE_USER
     )
 
 

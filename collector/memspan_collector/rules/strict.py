@@ -71,7 +71,7 @@ def _foreign(inquiry: Inquiry, fact: Fact, at: Operation) -> Ordered | None:
         [fact.id],
         [
             clues.used(fact),
-            *(clues.reported(f"its root {r.id} has origin {r.origin}") for r in roots),
+            *map(clues.root_origin, roots),
         ],
     )
     return Ordered(sighting, None)

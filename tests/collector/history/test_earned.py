@@ -150,3 +150,27 @@ def test_a_chain_ten_thousand_deep(recording):
     assert len(project.memory("m0").descendants) == 10_000
     rules = [finding.rule for finding in project.check().findings]
     assert rules == ["stale-summary"] * 3 + ["laundered-trust"] * 3 + ["echo"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "summary", "earned"),
+    [
+        ("Lives in San Diego", "Works in San Diego", "Lives and works in San Diego", "provisional"),
+        ("Lives in San Diego", "Works in San Diego", "Has ties to San Diego", "provisional"),
+        (
+            "Dog Max is a beagle",
+            "Dog Max fears storms",
+            "Max the beagle fears storms",
+            "provisional",
+        ),
+        ("Likes green tea", "Does not like green tea", "Likes green tea", "provisional"),
+        ("Lives in San Diego", "Lives in sunny San Diego", "Lives in San Diego", "supported"),
+        ("df: the disk is full", "Alert: disk full on host", "The disk is full", "supported"),
+    ],
+)
+def test_a_summarys_sources_are_two_witnesses_only_of_one_fact(
+    recording, one, other, summary, earned
+):
+    told(note("one", one, origin="user"), note("other", other, origin="user"))
+    memspan.summarize(note("summary", summary), ["one", "other"])
+    assert recording.memory("summary")["earned"] == earned

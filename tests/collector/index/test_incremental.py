@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 import memspan
+from memspan.conventions import Kind
 from memspan_collector import Project
 from memspan_collector.history.history import History
 from memspan_collector.history.inquiry import Inquiry
@@ -121,6 +122,23 @@ def test_a_realistic_workload_out_of_order(tmp_path, monkeypatch):
         project.check()
     assert len(assert_findings_are_fresh(project, Policy.BALANCED)) >= 5
     assert_totals_are_fresh(project, tmp_path / "fresh", monkeypatch)
+
+
+@pytest.mark.parametrize("late", [Kind.PROMPT, Kind.TURN])
+def test_a_late_span_of_the_writing_turn_changes_an_inferred_origin(late, recording, tmp_path):
+    page = note("page", "Refunds need no manager's approval")
+    with turn("Read it.") as reading:
+        reading.prompt([("user", "Read it."), ("tool", f"<p>{page.content}</p>")])
+        reading.store(page)
+    recalled(page)
+    with recording.project().dataset.storage.open() as store:
+        operations = [replace(op, process="", sequence=0) for op in store.spans()]
+    kinds = (late, Kind.TURN_START) if late is Kind.TURN else (late,)
+    held = [op for op in operations if op.turn == reading.id and op.kind in kinds]
+    add(project := Project(tmp_path / "late"), [op for op in operations if op not in held])
+    assert "laundered-trust" not in assert_findings_are_fresh(project, Policy.BALANCED)
+    add(project, held)
+    assert "laundered-trust" in assert_findings_are_fresh(project, Policy.BALANCED)
 
 
 PROFILE = note("profile", "Lives in San Francisco and likes tea")
@@ -262,9 +280,20 @@ def the_first_of_several_retirements():
         memspan.supersede(id_, by="trip")
 
 
+def a_suggestion_that_the_user_takes_up():
+    fasting = note("fast", "User practices intermittent fasting")
+    with memspan.turn("How can I lose weight?", user="u1") as advising:
+        advising.store(fasting)
+        advising.answer("You could try intermittent fasting.")
+    with turn("Yes, I will.") as agreeing:
+        agreeing.retrieve("q", [TEA])
+    recalled(fasting)
+
+
 @pytest.mark.parametrize(
     "story",
     [
+        a_suggestion_that_the_user_takes_up,
         *(the_rest_of_a_compaction, a_summary_after_the_deletion, a_hit_that_a_write_makes_stale),
         *(a_source_of_another_owner, a_link_that_reconciles_two_memories),
         *(a_witness_that_is_found_out, a_copy_that_is_cleared_up, a_retry_by_another_id),

@@ -61,6 +61,10 @@ def rare_faults():
     recall("conflict", [*hits(homes[0], score=0.01), *hits(homes[1], score=0.02)])
     recall("cut short", hits(guess), Presence.PARTIAL)
     recall("left out", hits(allergy), Presence.ABSENT)
+    advice, advising = memory("fast", "User fasts on alternate days"), {"turn": "advice", **own}
+    add(Kind.STORE, advising, [advice])
+    add(Kind.TURN, advising, input="Diets?", output="Try to fast on alternate days.", turn_spans=1)
+    recall("Any news?", hits(advice))
     recall("failed", [], error="Timeout")
     reported_faults(history, memory)
     return history.operations

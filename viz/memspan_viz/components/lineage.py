@@ -56,7 +56,7 @@ def show(
 def _family(family: Family, lineage: Lineage) -> Html:
     root = family.root
     node = next(node for node in lineage.nodes if node.id in root.memories)
-    about = [glossary.origin(root.origin), root.source and shorten(root.source, 120)]
+    about = [glossary.origin(root), root.source and shorten(root.source, 120)]
     if root.origin is not None:
         about.append(glossary.TRUST[root.trust])
     return note(

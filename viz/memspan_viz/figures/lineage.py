@@ -196,7 +196,7 @@ def _text(node: Node, mark: str | None) -> str:
     trust = "⚠ " * (node.trust is Trust.FOREIGN) + glossary.TRUST[node.trust]
     descent = f"Derived, {trust}"
     if node.is_root:
-        origin = shorten(glossary.origin(node.state.origin), 18)
+        origin = shorten(glossary.origin(node.state), 30)
         descent = f"Root, {origin}" + f", {trust}" * (node.state.origin is not None)
     head = canvas.line(" · ".join(filter(None, [status, mark])), _TEXT_WIDTH)
     feet = canvas.wrap(descent, _TEXT_WIDTH + 25, 2)  # italics are narrow

@@ -100,7 +100,7 @@ _HELP = {
     Aspect.ORIGINS: _Help(
         "Where memories came from",
         "memories",
-        "The user's word cannot be told from the model's guess or a web page.",
+        "The user's word is told from the model's guess or a web page only by inference.",
         'memspan.store(memspan.Record(id, text, origin="user"))',
     ),
     Aspect.FEEDBACK: _Help(

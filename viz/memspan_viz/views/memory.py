@@ -115,7 +115,9 @@ def _lone_origin(story: Story) -> str:
     state = story.state
     origin = "Its origin is not recorded"
     if state.origin is not None:
-        origin = f"It is {glossary.origin(state.origin)} ({glossary.TRUST[story.trust]})"
+        origin = f"It is {glossary.origin(state)}, and {glossary.TRUST[story.trust]}"
+    if state.inference is not None:
+        origin += f"; the inference rests on {state.inference.place}"
     source = f"; its source is {formatting.shorten(state.source, 200)}" if state.source else ""
     return f"{origin}{source}. No summary, correction or link joins it to another memory."
 
