@@ -67,6 +67,8 @@ def test_the_python_runs(page, demo, caplog):
 def test_the_commands_run(page, demo):
     lines = "".join(blocks(page, "sh")).replace("TURN", demo.turn)
     lines = lines.replace("--session s1", "--session 'demo: personal assistant'")
+    for table in blocks(page, "csv"):
+        Path("questions.csv").write_text(table, "utf-8")
     with model_server() as model:
         model.reply = lambda request: "NO"
         lines = lines.replace("http://127.0.0.1:11434/v1", model.url)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import partial
+from pathlib import Path
+from typing import Any
 
+from memspan_collector.data import question_file
 from memspan_collector.diagnosis.stages import Diagnosis
 from memspan_collector.errors import MemspanError
 from memspan_collector.history.dependencies import FOREVER
 from memspan_collector.history.selection import Selection
 from memspan_collector.model import TurnSummary
 from memspan_collector.queries.dataset import Dataset
+from memspan_collector.queries.evaluation import Evaluation, evaluate
 from memspan_collector.queries.queries import select
 from memspan_collector.queries.story import Story
 from memspan_collector.report import notebook
@@ -99,6 +104,27 @@ class Project:
         """
         diagnosis = self.dataset.queries().why(turn, expect, memory, judge, thorough=thorough)
         return notebook.displayable(diagnosis, notebook.Diagnosis)
+
+    def eval(
+        self,
+        questions: PathLike | Iterable[Mapping[str, Any]],
+        *,
+        session: str | None = None,
+        user: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        judge: Judge | None = None,
+    ) -> Evaluation:
+        """Run `why` on many questions, and count the stages at which their facts fell out.
+
+        `questions` is a CSV, JSON or JSON lines file, or dicts with the same keys as its columns:
+        `question` (or `turn`), `expected` (or `answer`), and optionally `user` and `session`.
+        """
+        if isinstance(questions, str | os.PathLike):
+            read = question_file.read(Path(questions))
+        else:
+            read = question_file.from_rows(questions)
+        return evaluate(read, self.dataset.queries(), select(session, user, since, until), judge)
 
     def consult(
         self,

@@ -25,7 +25,7 @@ _PATH = "new-data"
 # When a page offers new data with a button instead of redrawing. These pages have lists that new
 # data reorders, which would move or close what the user is reading.
 _HOLDS = {
-    **dict.fromkeys(("findings", "compare"), "always"),
+    **dict.fromkeys(("findings", "eval", "compare"), "always"),
     **dict.fromkeys(("overview", "memories", "memory"), "while-reading"),
 }
 

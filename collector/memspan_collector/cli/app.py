@@ -17,6 +17,7 @@ from memspan_collector.cli import (
     diff,
     doctor,
     erase,
+    evaluate,
     export,
     feedback,
     importing,
@@ -56,6 +57,7 @@ _add(run.run, allow_interspersed_args=False)
 _add(ui.ui)
 _add(check.check)
 _add(why.why)
+_add(evaluate.evaluate, "eval")
 _add(turns.turns)
 _add(show.show)
 _add(context.context)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from memspan_collector.history.counts import Named
 from memspan_collector.history.selection import (
@@ -59,6 +59,12 @@ class TurnQueries:
         query = f"SELECT {SUMMARY} FROM {TURNS} WHERE {chosen} ORDER BY started DESC, key DESC"
         page = (-1 if limit is None else limit, start)
         return list(map(summary, self._database.rows(query + " LIMIT ? OFFSET ?", *values, *page)))
+
+    def with_input(self, selection: Selection) -> Iterator[TurnSummary]:
+        """Yield the selected turns whose question was captured, in no particular order."""
+        chosen, values = where(selection)
+        query = f"SELECT {SUMMARY} FROM {TURNS} WHERE {chosen} AND input IS NOT NULL"
+        return map(summary, self._database.stream(query, *values))
 
     def is_selected(self, id_: str, selection: Selection) -> bool:
         chosen, values = where(selection)

@@ -5,7 +5,16 @@ from collections.abc import Callable
 from memspan_viz import address
 from memspan_viz.components import branch_url
 from memspan_viz.context import Context
-from memspan_viz.views import compare, findings, health, memories, memory, overview, timeline
+from memspan_viz.views import (
+    compare,
+    evaluation,
+    findings,
+    health,
+    memories,
+    memory,
+    overview,
+    timeline,
+)
 from memspan_viz.views.branch import page as branch
 from memspan_viz.views.replay import page as replay
 
@@ -17,6 +26,7 @@ TABS: dict[str, tuple[str, Page]] = {
     "memories": ("Memory", memories.show),
     "timeline": ("Timeline", timeline.show),
     "findings": ("Findings", findings.show),
+    "eval": ("Eval", evaluation.show),
     "compare": ("Compare", compare.show),
     "health": ("Health", health.show),
 }
