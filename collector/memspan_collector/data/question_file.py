@@ -26,6 +26,8 @@ _NAMES = {
 }
 _NEEDED = "`question` (or `turn`) and `expected` (or `answer`)"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Comments are no JSON, but a file that begins with some should get the JSON reader's error.
+_JSON_START = re.compile(r'\s*(?:(?://|#).*\n\s*){0,20}(?:\{|\[\s*[{\[\]"])')
 _BLANK = re.compile(r"\s*")
 
 
@@ -40,8 +42,8 @@ def read(path: Path) -> list[Question]:
 def parse(data: bytes, name: str) -> list[Question]:
     """Read a file's bytes. The content decides the format, and `name` is for error messages."""
     try:
-        text = _decode(data)
-        is_json = re.match(r"\s*(?:\{|\[\s*[{\[\]\"])", text) is not None
+        text = _without_fence(_decode(data))
+        is_json = _JSON_START.match(text) is not None
         return _limited(_from_objects(_json_objects(text)) if is_json else _from_csv(text))
     except MemspanError as error:
         raise MemspanError(f"{name}: {error}") from None
@@ -60,6 +62,13 @@ def _decode(data: bytes) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeError:
         raise MemspanError('It is not UTF-8 text. Save it as UTF-8, or "CSV UTF-8".') from None
+
+
+def _without_fence(text: str) -> str:
+    """Remove the Markdown fence around a file that was pasted from a chat, but no line break."""
+    if not text.startswith("```"):
+        return text
+    return "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
 
 
 def _limited(found: Iterator[Question]) -> list[Question]:
