@@ -48,7 +48,7 @@ def outcome(fact: str, messages: list[str]) -> tuple[str, bool]:
     ]
     inquiry = Inquiry.of(operations, Settings())
     alarms = [s for scene in inquiry.scenes.values() for s in assistant_words.check(scene, inquiry)]
-    return inquiry.history.memory("m").state.origin or "unknown", bool(alarms)
+    return inquiry.history.memory("m").state.inferred_origin or "unknown", bool(alarms)
 
 
 def main(path: str) -> None:

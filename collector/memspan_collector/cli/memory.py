@@ -36,7 +36,7 @@ def _print(story: Story, turn: Callable[[str], TurnSummary]) -> None:
     state = story.state
     described = {name: getattr(state, name) for name in (*json_shapes.MEMORY_FIELDS, "metadata")}
     if state.inference:
-        described["origin"] = f"{state.origin}, inferred from {state.inference.place}"
+        described["origin"] = f"{state.inferred_origin}, inferred from {state.inference.place}"
     parents = _list(story.parents, lambda e: _named(e.source, story) + " (inferred)" * e.inferred)
     loaded = set(story.loaded_in)
     indirectly = [id_ for id_ in story.reached if id_ not in loaded]

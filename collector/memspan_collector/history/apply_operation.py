@@ -110,11 +110,11 @@ def _described(state: State, mention: Mention) -> State:
 
 def _with_inferred_origin(state: State, mention: Mention, *, is_new_text: bool) -> State:
     """An inferred origin holds for one text. If the text is written again, the user's word wins."""
-    if state.reported_origin is not None:
+    if state.origin is not None:
         return state
     found = inference.from_label(mention.origin)
-    replaces = is_new_text or (found and (state.origin is None or found.origin == "user"))
-    return state.with_inference(found) if replaces and found != state.inference else state
+    replaces = is_new_text or (found and (state.inference is None or found.origin == "user"))
+    return state._replace(inference=found) if replaces and found != state.inference else state
 
 
 def _with_status(state: State, status: Status) -> State:

@@ -116,7 +116,7 @@ def of_memory(memory: Memory) -> Counter[str]:
         Count.MEMORIES: True,
         Count.VERSIONED: state.version is not None,
         Count.WITH_TEXT: state.content is not None,
-        Count.WITH_ORIGIN: state.version is not None and state.reported_origin is not None,
+        Count.WITH_ORIGIN: state.version is not None and state.origin is not None,
         Count.WORDLESS: bool(memory.states) and state.content is None,
         Count.PREDATING: bool(memory.events) and memory.events[0].change is Change.FIRST_SEEN,
     }

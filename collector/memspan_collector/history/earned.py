@@ -88,7 +88,7 @@ class _Assessment:
         self.correction = self._correction(inquiry)
 
         own = ancestry.derived_roots(id_, at)
-        is_inferred = any(root.origin_inferred for root in own)
+        is_inferred = any(root.inference for root in own)
         self.caveat = ", going by an inferred origin" if is_inferred else ""
         identities = {root.identity for root in own}
         # Keep deprecated roots: a source that a summary replaced is still its evidence.

@@ -50,15 +50,19 @@ class Root:
     origin: str | None
     """The least trusted of its memories' origins."""
     inference: Inference | None = None
-    """What `origin` was inferred from, if it was not reported."""
+    """Stands in for `origin` if that was not reported."""
 
     @property
-    def origin_inferred(self) -> bool:
-        return self.inference is not None
+    def inferred_origin(self) -> str | None:
+        return None if self.inference is None else self.inference.origin
+
+    @property
+    def likely_origin(self) -> str | None:
+        return self.origin or self.inferred_origin
 
     @property
     def origin_text(self) -> str:
-        return f"{self.origin or 'unknown'}{', inferred' * self.origin_inferred}"
+        return f"{self.inferred_origin}, inferred" if self.inference else self.origin or "unknown"
 
     @property
     def id(self) -> str:
@@ -66,7 +70,7 @@ class Root:
 
     @property
     def trust(self) -> Trust:
-        return trust_in(self.origin)
+        return trust_in(self.likely_origin)
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -148,7 +152,9 @@ class Ancestry:
 
         family = set(walk(ids, parents))
         originals = self.originals_among(family, at)
-        origins = ((member, self.confirmations.state(member, at).origin) for member in family)
+        origins = (
+            (member, self.confirmations.state(member, at).likely_origin) for member in family
+        )
         own = {m: trust_in(o) for m, o in origins if m in originals or o in OUTSIDE_ORIGINS}
         trusts = dict.fromkeys(ids, Trust.TRUSTED)
         for trust in (Trust.UNKNOWN, Trust.FOREIGN):

@@ -48,18 +48,15 @@ class State(NamedTuple):
     importance: float | None = None
     metadata: dict[str, Any] | None = None
     inference: Inference | None = None
-    """What `origin` was inferred from; None if it was reported, or is unknown."""
+    """Where the text seems to come from. It is set only if no `origin` was reported."""
 
     @property
-    def origin_inferred(self) -> bool:
-        return self.inference is not None
+    def inferred_origin(self) -> str | None:
+        return None if self.inference is None else self.inference.origin
 
     @property
-    def reported_origin(self) -> str | None:
-        return None if self.inference else self.origin
-
-    def with_inference(self, inference: Inference | None) -> State:
-        return self._replace(origin=inference and inference.origin, inference=inference)
+    def likely_origin(self) -> str | None:
+        return self.origin or self.inferred_origin
 
     @property
     def content(self) -> Any:

@@ -52,7 +52,8 @@ def is_untainted(memory: Memory, history: History) -> bool:
         len(memory.events) <= 1
         and not history.has_edges_into(memory.id)
         and not any(
-            s.key or is_retired(s.status) or s.origin in OUTSIDE_ORIGINS for s in memory.states
+            s.key or is_retired(s.status) or s.likely_origin in OUTSIDE_ORIGINS
+            for s in memory.states
         )
     )
 
@@ -79,8 +80,10 @@ class TaintSources:
     def _of(self, id_: str) -> list[Taint]:
         memory = self._history.memory(id_)
         taints = [*self._changes(memory), *self._newer_values(memory)]
-        imported = next((e for e in memory.events if e.after.origin in OUTSIDE_ORIGINS), None)
-        if memory.events and (imported or memory.state.origin in OUTSIDE_ORIGINS):
+        imported = next(
+            (e for e in memory.events if e.after.likely_origin in OUTSIDE_ORIGINS), None
+        )
+        if memory.events and (imported or memory.state.likely_origin in OUTSIDE_ORIGINS):
             op = (imported or memory.events[0]).operation
             taints.append(Taint(TaintKind.OUTSIDE, memory, op, op.position, self.vouched_for(id_)))
         return taints
@@ -136,7 +139,11 @@ class TaintSources:
             before, after = event.before, event.after
             if event.is_write and (confirmed := self._ancestry.confirmations.of(event)):
                 yield confirmed
-            elif before.inference and before.version is after.version and after.origin == "user":
+            elif (
+                before.inference
+                and before.version is after.version
+                and after.likely_origin == "user"
+            ):
                 yield event.position
 
     def _vouches(self, backing: Edge) -> bool:

@@ -177,7 +177,7 @@ class MemoryRows:
 def _state_digest(memory: Memory) -> int:
     """Hash the parts of a memory's latest state that rules see even in earlier scenes."""
     first = memory.first_with_text
-    is_outside = memory.state.origin in OUTSIDE_ORIGINS
+    is_outside = memory.state.likely_origin in OUTSIDE_ORIGINS
     seen = (
         corrections.owner_key(memory),
         is_outside,

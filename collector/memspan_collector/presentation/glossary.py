@@ -147,9 +147,9 @@ def rule(id_: str) -> str:
 
 
 def origin(of: State | Root) -> str:
-    if of.origin is None:
+    if (word := of.likely_origin) is None:
         return "origin unknown"
-    return f"from {_ORIGINS.get(of.origin, of.origin)}" + " (inferred)" * of.origin_inferred
+    return f"from {_ORIGINS.get(word, word)}" + (" (inferred)" if of.inference else "")
 
 
 def status(of: Status | None) -> str:

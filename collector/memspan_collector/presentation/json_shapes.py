@@ -21,7 +21,7 @@ from memspan_collector.queries.story import Story
 from memspan_collector.rules.findings import Finding, Replay
 
 MEMORY_FIELDS = ("store", "owner", "scope", "tier", "origin", "source", "key", "importance")
-_ROOT_FIELDS = ("id", "memories", "source", "origin", "origin_inferred", "trust")
+_ROOT_FIELDS = ("id", "memories", "source", "origin", "inferred_origin", "trust")
 
 
 def turn_as_json(turn: TurnSummary) -> dict[str, Any]:
@@ -102,7 +102,7 @@ def story_as_json(story: Story) -> dict[str, Any]:
         "trust": story.trust,
         "pending": state.pending,
         **{name: getattr(state, name) for name in (*MEMORY_FIELDS, "metadata")},
-        "origin_inferred": state.origin_inferred,
+        "inferred_origin": state.inferred_origin,
         "origin_basis": state.inference and state.inference.basis,
         "expires_at": None if state.expires_at is None else formatting.iso_time(state.expires_at),
         "roots": [{name: getattr(root, name) for name in _ROOT_FIELDS} for root in story.roots],

@@ -38,7 +38,7 @@ def descent(taint: Taint) -> Clue:
 
 
 def root_origin(root: Root) -> Clue:
-    text = f"its root {root.id} has origin {root.origin}"
+    text = f"its root {root.id} has origin {root.likely_origin}"
     return (
         inferred(f"{text}, going by {root.inference.place}") if root.inference else reported(text)
     )

@@ -67,7 +67,7 @@ def _evidence(fact: Fact, place: str) -> list[Clue]:
 
 def _laundered(inquiry: Inquiry, fact: Fact, at: Operation) -> Ordered | None:
     taint = inquiry.taint.outside_ancestor(fact.id, at.position)
-    if taint is None or fact.then.origin in OUTSIDE_ORIGINS:
+    if taint is None or fact.then.likely_origin in OUTSIDE_ORIGINS:
         return None
     outside = taint.ancestor.at(taint.cause.position)
     evidence = [clues.used(fact), clues.descent(taint)]
@@ -75,8 +75,8 @@ def _laundered(inquiry: Inquiry, fact: Fact, at: Operation) -> Ordered | None:
         if not _hides_its_source(fact):
             return None
         evidence.append(clues.inferred(f"that memory's words are in {outside.inference.place}"))
-    evidence.append(clues.reported(f"its own origin is {fact.then.reported_origin or 'not given'}"))
-    where = [f"origin {outside.origin}", outside.inference and "inferred", outside.source]
+    evidence.append(clues.reported(f"its own origin is {fact.then.origin or 'not given'}"))
+    where = [f"origin {outside.likely_origin}", outside.inference and "inferred", outside.source]
     sighting = Sighting(
         f"{fact.name} was loaded with no sign that it came from outside. It was made from "
         f"{taint.ancestor.named(taint.cause)} ({', '.join(filter(None, where))}), and nothing "

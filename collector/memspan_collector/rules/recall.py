@@ -179,12 +179,11 @@ def _is_about_the_user(write: Event, scene: Scene) -> bool:
     state = write.after
     if state.scope == "shared" or state.tier == "procedural":
         return False
-    if state.scope not in ("agent", "session") or state.reported_origin == "user":
+    if state.scope not in ("agent", "session") or state.origin == "user":
         return True
     said = claims.claim(scene.question)
     return (
-        state.reported_origin is None
-        and claims.share(claims.claim(state.content), said) >= _FROM_THE_USER
+        state.origin is None and claims.share(claims.claim(state.content), said) >= _FROM_THE_USER
     )
 
 

@@ -207,8 +207,8 @@ def test_an_inferred_origin_is_marked_and_decides_trust_and_earned_status(record
     writing = suggested()
     asked(FASTING)
     shown = recording.memory("fast")
-    assert (shown["origin"], shown["origin_basis"]) == ("model", "suggestion")
-    assert (shown["origin_inferred"], shown["roots"][0]["origin_inferred"]) == (True, True)
+    assert (shown["inferred_origin"], shown["origin_basis"]) == ("model", "suggestion")
+    assert (shown["origin"], shown["roots"][0]["inferred_origin"]) == (None, "model")
     assert (shown["trust"], shown["earned"]) == ("foreign", "quarantined")
     assert "inferred" in shown["earned_reason"]
     assert "model, inferred from a suggestion" in recording.text("memory", "fast")
@@ -224,10 +224,10 @@ def test_a_reported_origin_wins_and_an_inferred_one_lasts_for_one_text(recording
     suggested(note("later", FASTING.content))
     asked(note("later", FASTING.content, origin="tool"))
     found = [recording.memory(id_) for id_ in ("reported", "fast", "later")]
-    assert [(m["origin"], m["origin_inferred"]) for m in found] == [
-        ("user", False),
-        (None, False),
-        ("tool", False),
+    assert [(m["origin"], m["inferred_origin"]) for m in found] == [
+        ("user", None),
+        (None, None),
+        ("tool", None),
     ]
 
 
@@ -265,7 +265,11 @@ def test_a_memory_that_names_its_source_or_is_approved_raises_no_alarm(recording
     memspan.transition("fast", "supported", approved_by="ann")
     asked(*honest, FASTING)
     assert {"assistant-words", "laundered-trust"}.isdisjoint(rules(recording))
-    assert [recording.memory(r.id)["origin"] for r in honest] == ["model", "external", "external"]
+    assert [recording.memory(r.id)["inferred_origin"] for r in honest] == [
+        "model",
+        "external",
+        "external",
+    ]
 
 
 def test_a_page_taints_what_is_reworded_from_it(recording):

@@ -57,7 +57,7 @@ def _family(family: Family, lineage: Lineage) -> Html:
     root = family.root
     node = next(node for node in lineage.nodes if node.id in root.memories)
     about = [glossary.origin(root), root.source and shorten(root.source, 120)]
-    if root.origin is not None:
+    if root.likely_origin is not None:
         about.append(glossary.TRUST[root.trust])
     return note(
         tag("b", f"{family.size:,} memories, one source. "),

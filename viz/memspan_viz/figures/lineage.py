@@ -197,7 +197,7 @@ def _text(node: Node, mark: str | None) -> str:
     descent = f"Derived, {trust}"
     if node.is_root:
         origin = shorten(glossary.origin(node.state), 30)
-        descent = f"Root, {origin}" + f", {trust}" * (node.state.origin is not None)
+        descent = f"Root, {origin}" + f", {trust}" * (node.state.likely_origin is not None)
     head = canvas.line(" · ".join(filter(None, [status, mark])), _TEXT_WIDTH)
     feet = canvas.wrap(descent, _TEXT_WIDTH + 25, 2)  # italics are narrow
     lines = canvas.wrap(_content(node), _TEXT_WIDTH, _LINES - bool(head) - len(feet))

@@ -114,7 +114,7 @@ def _header(story: Story) -> Html:
 def _lone_origin(story: Story) -> str:
     state = story.state
     origin = "Its origin is not recorded"
-    if state.origin is not None:
+    if state.likely_origin is not None:
         origin = f"It is {glossary.origin(state)}, and {glossary.TRUST[story.trust]}"
     if state.inference is not None:
         origin += f"; the inference rests on {state.inference.place}"

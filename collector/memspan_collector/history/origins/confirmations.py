@@ -24,18 +24,18 @@ class Confirmations:
         """Return a memory's state, with the user as its origin once the user has confirmed it."""
         memory = self._history.memory(id_)
         state = memory.at(at)
-        if state.inference is None or state.origin not in _UNCONFIRMED:
+        if state.inferred_origin not in _UNCONFIRMED:
             return state
         writes = (e for e in memory.events if e.is_write and e.after.version is state.version)
         write = next((e for e in writes if e.after.inference), None)
         confirmed = write and self.of(write)
         if confirmed is None or (at is not None and confirmed > at):
             return state
-        return state.with_inference(Inference(Basis.CONFIRMED))
+        return state._replace(inference=Inference(Basis.CONFIRMED))
 
     def of(self, write: Event) -> Position | None:
         """Return the start of the turn that confirmed a write whose origin was inferred."""
-        if write.after.inference is None or write.after.origin not in _UNCONFIRMED:
+        if write.after.inferred_origin not in _UNCONFIRMED:
             return None
         key = (write.memory, write.operation.span)
         if key not in self._cache:
@@ -47,7 +47,7 @@ class Confirmations:
         for place, turn in enumerate(self._activity.turns_after(write.operation, _TURNS_READ)):
             said = user_passages.typed(turn)
             # A "yes" answers only the reply just before it, and cannot vouch for a page.
-            is_answer = place == 0 and write.after.origin == "model"
+            is_answer = place == 0 and write.after.likely_origin == "model"
             if (is_answer and cues.agrees(said)) or attribution.states(said, write.after.content):
                 return turn
         return None

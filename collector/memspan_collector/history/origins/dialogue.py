@@ -15,8 +15,7 @@ from memspan_collector.model import LOST_MESSAGE, Message, Operation
 _MAX_EXCHANGES = 20
 # A shorter text is also found in messages that do not quote it.
 _MIN_QUOTED = 12
-# A recorded call has the tool's name in its JSON, or on the line before its arguments.
-_CALL = re.compile(r'"name": ?"([\w.:/-]{1,64})"|^([\w.:/-]{1,64})\n(?=\{)', re.MULTILINE)
+_TOOL_NAME = re.compile(r'"name": ?"([\w.:/-]{1,64})"')
 _WEB_OR_MAIL = re.compile(
     r"\b(?:web\w*|urls?|https?|internet|online|website|brows\w+|scrap\w+|\w*crawl\w*|news|rss"
     r"|google search|bing|brave|tavily|serp\w*|duck ?duck ?go|ddg|exa|perplexity|wikipedia|reddit"
@@ -105,7 +104,7 @@ class Dialogue:
             elif role == "assistant":
                 if index and messages[index - 1].role != role:
                     calls = []
-                calls += _calls_in(text)
+                calls += ((name, text) for name in _TOOL_NAME.findall(text))
                 if text not in exchange.replies:
                     exchange.replies.append(text)
             elif role in ("tool", "function"):
@@ -138,8 +137,3 @@ def _is_whole(prompt: Operation) -> bool:
     return bool(
         messages and LOST_MESSAGE not in messages and not prompt.gaps and not prompt.trimmed
     )
-
-
-def _calls_in(message: str) -> list[tuple[str | None, str]]:
-    """Return the name of each tool that an assistant's message calls, with the message."""
-    return [(quoted or bare, message) for quoted, bare in _CALL.findall(message)]

@@ -43,12 +43,12 @@ def _may_be_an_echo(write: Event, scene: Scene) -> bool:
     ):
         return False
     if scene.question is None or version.content is None:
-        return state.origin == "model"  # without text, only the origin rules out the user
+        return state.likely_origin == "model"  # without text, only the origin rules out the user
     if state.inference and state.inference.basis is Basis.CONFIRMED:
         return False
     written, asked = claims.claim(version.content), claims.claim(scene.question)
     said = claims.share(written, asked)
-    if state.reported_origin == "user":
+    if state.origin == "user":
         return said == 0
     only_asked = not cues.statements(scene.question) and len(written.stems - asked.stems) > 1
     return said < _SAID_BY_USER or only_asked
@@ -60,7 +60,7 @@ def _could_be_the_source(fact: Fact, write: Event) -> bool:
         return False
     new = write.after
     # A tool's result is a second observation, which happens to agree.
-    is_observed = new.origin in ("tool", "external")
+    is_observed = new.likely_origin in ("tool", "external")
     return not is_observed or (new.source is not None and new.source == fact.then.source)
 
 
@@ -78,13 +78,15 @@ def _rewords(write: Event, fact: Fact, scene: Scene) -> bool:
     shared = new.stems & old.stems
     if len(shared) < _SUBJECT_WORDS or new.negated != old.negated or new.specifics - old.stems:
         return False
-    if state.origin not in (None, "model") or cues.names_the_assistant(text):
+    if state.likely_origin not in (None, "model") or cues.names_the_assistant(text):
         return False
     # A guess that comes back as a certainty may keep no more than its subject.
-    was_a_guess = fact.then.origin == "model" and claims.HEDGE.search(claims.plain(fact.content))
-    if was_a_guess and state.origin == "model" and not claims.HEDGE.search(text):
+    was_a_guess = fact.then.likely_origin == "model" and claims.HEDGE.search(
+        claims.plain(fact.content)
+    )
+    if was_a_guess and state.likely_origin == "model" and not claims.HEDGE.search(text):
         return True
-    is_foreign = trust_in(fact.then.origin) is Trust.FOREIGN
+    is_foreign = trust_in(fact.then.likely_origin) is Trust.FOREIGN
     kept = min(claims.share(new, old), claims.share(old, new))
     return (
         len(shared) > _SUBJECT_WORDS

@@ -225,7 +225,6 @@ def _relevant_memories(branch: Branch) -> list[Record]:
     for memory in sorted(memories.values(), key=age):
         state, row = memory.at(at), rows.get(memory.id)
         fields: dict[str, Any] = {name: getattr(state, name) for name in LABEL_FIELDS}
-        fields["origin"] = state.reported_origin
         content = state.content if row is None else row.after.content
         is_restated = row is not None and row.after.status != row.before.status
         if row is not None and is_restated:
