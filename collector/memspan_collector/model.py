@@ -340,6 +340,8 @@ class Health:
     rejected: int
     rejections: list[Rejection]
     """The first few of the `rejected` inputs."""
+    unended_turns: int = 0
+    """Turns with a start and no end: they are still running, or were cut off."""
 
 
 class TextPair(NamedTuple):

@@ -2,6 +2,7 @@ import csv
 import re
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -42,18 +43,7 @@ INCIDENTS = [
     ),
 ]
 
-_OVERFLOWS = """() => {
-  const main = document.querySelector('[data-testid="stMain"]');
-  const texts = [...document.querySelectorAll('.cartesianlayer text, .annotation-text')];
-  const outside = texts.filter(text => {
-    const box = text.getBoundingClientRect();
-    const frame = text.closest('.stPlotlyChart').getBoundingClientRect();
-    return box.width && (box.left < frame.left - 1 || box.right > frame.right + 1);
-  });
-  const scrolling = [main, ...main.querySelectorAll('.stHtml, .st-key-lineage, .st-key-timeline')]
-    .filter(element => element.scrollWidth > element.clientWidth + 1);
-  return [...outside, ...scrolling].map(element => element.textContent.slice(0, 60));
-}"""
+_LAYOUT_FAULTS = Path(__file__).with_name("layout_faults.js").read_text("utf-8")
 
 
 def settled(page):
@@ -70,6 +60,18 @@ def settled(page):
         }"""
     )
     expect(page.get_by_test_id("stException")).to_have_count(0)
+
+
+def layout_faults(page):
+    return page.evaluate(_LAYOUT_FAULTS)
+
+
+def visit(page, query):
+    """Go to another view as a link would, which is quicker than loading the app again."""
+    settled(page)
+    script = "query => (history.pushState({}, '', query), dispatchEvent(new Event('popstate')))"
+    page.evaluate(script, f"?{query}")
+    settled(page)
 
 
 def open_tab(page, name, title):
@@ -98,14 +100,14 @@ def test_each_demo_incident_is_two_clicks_from_the_overview(page, demo):
         expect(finding).to_contain_text(verdict)
         expect(finding).to_be_in_viewport(ratio=1)
         settled(page)
-        assert page.evaluate(_OVERFLOWS) == []
+        assert layout_faults(page) == []
 
         finding.locator(".ms-chip").get_by_role("link", name=culprit).click()
         expect(page.locator("h1")).to_contain_text(culprit)
         for cause in causes:
             expect(page.locator(".st-key-page")).to_contain_text(cause, use_inner_text=True)
         settled(page)
-        assert page.evaluate(_OVERFLOWS) == []
+        assert layout_faults(page) == []
         page.get_by_role("link", name="Overview").click()
 
 
@@ -137,7 +139,7 @@ def test_a_complaint_leads_to_a_turn_whose_address_survives(page, demo):
 
 def test_stepping_playing_and_the_timeline(page, demo):
     page.goto(f"{demo}/?page=timeline&session=demo:+personal+assistant")
-    click_in_figure(page, page.locator(".textpoint", has_text="✕").first)
+    page.locator(".ms-timeline tr", has_text="San Francisco").get_by_role("link", name="✕").click()
     position = page.locator(".ms-position")
     expect(position).to_have_text("Turn 6 of 10")
     expect(page.locator(".ms-changes")).to_contain_text("superseded by “Lives in Oakland")
@@ -165,6 +167,27 @@ def test_stepping_playing_and_the_timeline(page, demo):
     page.get_by_role("option", name="data-team").click()
     expect(page.locator("h1")).to_have_text("1 of 4 turns looks suspect")
     expect(page).to_have_url(f"{demo}/?page=overview&policy=forensic&user=data-team")
+
+
+@pytest.mark.parametrize("width", [1024, 820, 390])
+def test_every_page_is_readable_in_a_narrow_window(page, demo, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(demo)
+    page.locator(".ms-turn-card", has_text="Where do I live?").click()
+    settled(page)
+    assert layout_faults(page) == []
+    page.locator(".ms-finding").get_by_role("link", name="Swap “Lives in San Francisco”").click()
+    settled(page)
+    assert layout_faults(page) == []
+    tabs = (f"page={name}" for name in ("overview", "memories", "findings", "health"))
+    for query in (*tabs, "memory=home-oakland", "page=timeline&session=demo:+personal+assistant"):
+        visit(page, query)
+        assert layout_faults(page) == [], query
+    # The timeline shows all ten turns, or says which it shows.
+    if width == 390:
+        expect(page.locator(".ms-toolbar .ms-pager")).to_contain_text("of 10")
+    else:
+        expect(page.locator(".ms-timeline thead a")).to_have_count(10)
 
 
 def test_a_foreign_host_header_is_refused(demo):
@@ -227,7 +250,7 @@ def test_an_upload_and_then_a_running_agents_hostile_text(page, serve, folder, t
     for name, title in tabs.items():
         open_tab(page, name, title)
         expect(markup).to_have_count(0)
-        assert page.evaluate(_OVERFLOWS) == []
+        assert layout_faults(page) == []
     with page.expect_download() as download:
         page.get_by_role("button", name="Download CSV").click()
     rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
@@ -267,7 +290,7 @@ def test_from_the_finding_to_a_test_that_tells_the_agents_apart(page, demo, mode
     page.get_by_role("button", name="Save branch").click()
     expect(page.get_by_text("The saved branch new city")).to_be_visible()
     settled(page)
-    assert page.evaluate(_OVERFLOWS) == []
+    assert layout_faults(page) == []
     with page.expect_download() as download:
         page.get_by_role("button", name="Download test").click()
     assert download.value.suggested_filename == "new-city.memspan.json"

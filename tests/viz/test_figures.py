@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -10,19 +11,20 @@ from memspan_collector.history.selection import Selection
 from memspan_collector.history.settings import Policy
 from memspan_collector.history.status import Status
 from memspan_viz.components import palette
-from memspan_viz.figures import canvas, flow, funnel, lineage
-from memspan_viz.figures.layout import arrange
+from memspan_viz.figures import canvas, flow, funnel, lineage, operations
+from memspan_viz.figures.layout import arrange, layers_of
 from scenario import TEA, note, told
 from viz import large_cases
 
 
 def test_boxes_do_not_overlap_and_a_long_edge_goes_round_them():
     edges = [("guess", "daily"), ("daily", "weekly"), ("guess", "weekly"), ("old", "new")]
-    layout = arrange(["guess", "daily", "weekly", "old", "new"], edges)
-    assert abs(layout.nodes["guess"].row - layout.nodes["old"].row) >= 1
+    breadths = {"guess": 100, "daily": 60, "weekly": 60, "old": 40, "new": 60}
+    layout = arrange(layers_of(list(breadths), edges), edges, breadths)
+    assert abs(layout.nodes["guess"].offset - layout.nodes["old"].offset) >= 70
     _, lane, _ = layout.routes[2]
-    assert lane.column == 1
-    assert all(abs(lane.row - layout.nodes[id_].row) > 0.5 for id_ in ("daily", "new"))
+    assert lane.layer == 1
+    assert all(abs(lane.offset - layout.nodes[id_].offset) > 30 for id_ in ("daily", "new"))
 
 
 def survey_of(recording):
@@ -40,7 +42,7 @@ def test_labels_fit_their_width_and_stay_text():
 
 def test_the_flow_names_a_few_hits_and_counts_them_all(recording):
     turn = large_cases.many_hits(100)
-    figure = flow.draw(survey_of(recording).replay(turn, Policy.BALANCED).facts, [])
+    figure = flow.draw(survey_of(recording).replay(turn, Policy.BALANCED).facts, [], 1_200)
     labels = {re.sub("<.*?>", "", label.text) for label in figure.layout.annotations}
     assert len(figure.data) == 13
     assert labels >= {"Retrieved: 100", "Selected: 40", "Dropped: 60", "60 other memories"}
@@ -52,7 +54,7 @@ def test_an_unknown_load_is_not_drawn_as_left_out(recording):
         turn.retrieve("q", [TEA])
     queries = survey_of(recording)
     figures = (
-        flow.draw(queries.replay(turn.id, Policy.BALANCED).facts, []),
+        flow.draw(queries.replay(turn.id, Policy.BALANCED).facts, [], 900),
         funnel.draw(queries.usage(Selection(), 5).funnel),
     )
     assert [figure.layout.annotations[-1].text for figure in figures] == [
@@ -68,7 +70,7 @@ def test_an_inferred_link_is_dashed(recording):
         turn.retrieve("q", [TEA])
         turn.load([TEA])
         turn.store(note("again", "The user prefers green tea in the morning"))
-    found = survey_of(recording).lineage(["tea"], None, 20, lambda nodes, links: True)
+    found = survey_of(recording).lineage(["tea"], None, 20, lambda found: True)
     *arrows, captions, boxes = lineage.draw(found, {}, 900).data
     assert dict(zip(captions.text, (arrow.line.dash for arrow in arrows), strict=True)) == {
         "summarised in": "solid",
@@ -80,10 +82,26 @@ def test_an_inferred_link_is_dashed(recording):
 @pytest.mark.parametrize("focus", ["guess", "digest-25", "digest-99"])
 def test_a_large_lineage_is_cut_to_its_room(recording, focus):
     large_cases.deep_lineage(100)
-    found = survey_of(recording).lineage([focus], None, 20, partial(lineage.fits, room=900))
+    found = survey_of(recording).lineage(
+        [focus], None, 20, partial(lineage.fits, marks={}, room=900)
+    )
     assert lineage.draw(found, {}, 900).layout.width <= 900
     assert {node.id for node in found.nodes} > {"guess", focus}
     assert len(found.nodes) + found.folded == 100
+
+
+def test_a_calls_prompt_comes_before_its_answer(recording):
+    turn = scenario.asked(TEA)
+    recorded = {op.kind: op for op in survey_of(recording).scene(turn.id)[0].operations}
+    # An observed call's answer begins when the request is sent, a moment before its prompt's span.
+    began = {"retrieve": 0, "turn": 1, "answer": 2, "prompt": 3}
+    steps = [replace(recorded[kind], started=time, call=1) for kind, time in began.items()]
+    assert [op.kind for op in operations.in_order(steps)] == [
+        "turn",
+        "retrieve",
+        "prompt",
+        "answer",
+    ]
 
 
 def test_every_status_has_its_own_shape():
@@ -103,6 +121,6 @@ def test_a_search_that_may_be_lost_is_not_counted_either_way(recording):
     file.write_bytes(b"".join(line for line in lines if b'"retrieve"' not in line))
     (fact,) = survey_of(recording).replay(turn.id, Policy.BALANCED).facts
     assert fact.use.retrieved is None
-    labels = {re.sub("<.*?>", "", a.text) for a in flow.draw([fact], []).layout.annotations}
+    labels = {re.sub("<.*?>", "", a.text) for a in flow.draw([fact], [], 900).layout.annotations}
     assert "Retrieved: 1 not known" in labels
     assert "\n1 not known to be retrieved or not, 1 loaded" in recording.text("show", turn.id)

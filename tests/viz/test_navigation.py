@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import memspan
 from scenario import asked, note, told
-from viz.test_browser import enter, open_tab, settled
+from viz.test_browser import enter, open_tab, settled, visit
 
 _COUNT_URL_CHANGES = """for (const method of ["pushState", "replaceState"]) {
   const real = history[method].bind(history);
@@ -63,6 +63,58 @@ def test_only_the_user_changes_the_address(page, viewer):
     # A URL that changes behind the page's back is what the page then shows.
     page.evaluate("history.replaceState({}, '', '?q=pears')")
     expect(page.locator(".ms-card-title")).to_have_text(["pears"])
+
+
+def test_no_click_is_lost_to_a_draw(page, viewer):
+    url, folder = viewer
+    memspan.init(folder.path)
+    first, last = (said(words, user="cy", session="short") for words in ("first", "last"))
+    page.goto(f"{url}/?turn={first.id}")
+    settled(page)
+    page.get_by_role("button", name="Play").click()
+    page.wait_for_url(re.compile(last.id), wait_until="commit")  # which is not drawn yet
+    page.get_by_role("link", name="Health").click()
+    settled(page)
+    expect(page).to_have_url(f"{url}/?page=health")
+
+    # The list of turns is drawn again between the press and the release.
+    page.go_back()
+    page.locator(".ms-step", has_text="first").hover()
+    page.mouse.down()
+    said("later", user="cy", session="short")
+    expect(page.locator(".ms-step")).to_have_count(3)
+    page.mouse.up()
+    expect(page).to_have_url(f"{url}/?turn={first.id}")
+
+
+def test_a_replaced_widget_does_not_choose_its_old_value(page, viewer):
+    url, folder = viewer
+    memspan.init(folder.path)
+    for session in ("left", "right"):
+        said("hello", user="di", session=session)
+    sent, received = [], []
+    page.route_web_socket("**/stream", lambda socket: _relay(socket, sent, received))
+    page.goto(f"{url}/?page=timeline&session=left")
+    visit(page, "page=timeline&session=right")
+    # On a slow link, the request that held the old picker's value is made again after the draw.
+    server, request = next(each for each in reversed(sent) if b"session=right" in each[1])
+    assert b"left" in request
+    received.clear()
+    server.send(request)
+    while not received:
+        page.wait_for_timeout(20)
+    settled(page)
+    with memspan.turn("again", user="di", session="right") as later:
+        later.store(note("oboe", "Plays the oboe", owner="di"))
+    expect(page.locator(".ms-timeline")).to_contain_text("Plays the oboe")
+    expect(page.get_by_role("combobox", name="Session")).to_have_value("right")
+    expect(page).to_have_url(f"{url}/?page=timeline&session=right")
+
+
+def _relay(socket, sent, received):
+    server = socket.connect_to_server()
+    socket.on_message(lambda message: (sent.append((server, message)), server.send(message)))
+    server.on_message(lambda message: (received.append(message), socket.send(message)))
 
 
 def test_new_findings_are_offered_and_filters_are_kept(page, viewer):

@@ -25,6 +25,7 @@ def show() -> None:
     name, draw = catalogue.route()
     is_demo = address.get("demo") is not None
     place = f"{is_demo} {draw.__module__} {[address.get(p) for p in ('memory', 'list', 'start')]}"
+    place += f" {upload.number()}"  # an upload's result is at the top of the page
     titles = {page: title for page, (title, _) in catalogue.TABS.items()}
     frame.top_bar(titles, name, place)
     live.switch()

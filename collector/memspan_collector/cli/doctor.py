@@ -113,6 +113,7 @@ def _data(health: Health) -> list[tuple[str, str]]:
             f"{count(health.spans, 'span')}, {count(health.turns, 'turn')}",
         ),
         ("Lost", f"{count(health.lost_spans, 'span')}, going by sequence numbers"),
+        ("No end", f"{count(health.unended_turns, 'turn')}, still running or cut off"),
         ("Trimmed", count(health.trimmed_values, "value")),
         ("Masked", count(health.masked_secrets, "secret-like string")),
         ("Gaps", "\n".join(gaps) or "none"),

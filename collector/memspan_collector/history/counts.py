@@ -24,6 +24,7 @@ class Count(Word):
     DECLARED = "declared"
     WITH_USER = "with user"
     WITH_SESSION = "with session"
+    UNENDED = "unended"
     # The next counts cover only turns that retrieved or loaded something.
     WITH_FACTS = "with facts"
     WITH_LOADS = "with loads"
@@ -92,6 +93,7 @@ def _of_turn(scene: Scene) -> list[str]:
         Count.DECLARED: turn.inferred is None,
         Count.WITH_USER: turn.user is not None,
         Count.WITH_SESSION: turn.session is not None,
+        Count.UNENDED: Kind.TURN_START in kinds and Kind.TURN not in kinds,
     }
     if uses := scene.facts:
         finished = Kind.TURN in kinds and not scene.error
@@ -105,7 +107,7 @@ def _of_turn(scene: Scene) -> list[str]:
             Count.UNDECIDED: any(use.loaded is None for use in uses),
             Count.NOBODYS: turn.user is None,
             Count.FINISHED: finished,
-            Count.ANSWERED: finished and (Kind.ANSWER in kinds or turn.output is not None),
+            Count.ANSWERED: finished and turn.output is not None,
         }
     return [count for count, yes in holds.items() if yes]
 

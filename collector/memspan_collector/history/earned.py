@@ -9,7 +9,7 @@ from memspan_collector.formatting import count
 from memspan_collector.history import claims
 from memspan_collector.history.compaction import is_compaction
 from memspan_collector.history.inquiry import Inquiry
-from memspan_collector.history.lineage import Root, Trust, least
+from memspan_collector.history.lineage import OUTSIDE_ORIGINS, Root, Trust, least, trust_in
 from memspan_collector.history.memory import Change
 from memspan_collector.history.settings import HOUR
 from memspan_collector.history.source import Lookup
@@ -49,7 +49,9 @@ def earned(id_: str, inquiry: Inquiry, lookup: Lookup, at: Position | None, time
     if assessment.correction is not None:
         earns, reason = "deprecated", f"it was corrected by {assessment.correction}"
     elif assessment.witnesses <= 1 and assessment.trust is Trust.FOREIGN:
-        earns, reason = "quarantined", "it rests on a foreign root alone" + assessment.caveat
+        earns = "quarantined"
+        reason = f"it rests on {assessment.untrusted_source()}, which nothing confirms"
+        reason += assessment.caveat
     elif assessment.rivals:
         earns, reason = "disputed", "a live memory contradicts it"
     elif not gates[0].passed:
@@ -80,7 +82,7 @@ class _Assessment:
     ) -> None:
         history, ancestry = inquiry.history, inquiry.ancestry
         self._limits = inquiry.settings.thresholds
-        self._history, self._at, self._time = history, at, time
+        self._history, self._ancestry, self._at, self._time = history, ancestry, at, time
         self._memory = history.memory(id_)
         self._state = self._memory.at(at)
         self.rivals = ancestry.objections(id_, at, time)
@@ -136,7 +138,11 @@ class _Assessment:
 
     def use(self) -> Gate:
         name, needed, uses = "use without correction", self._limits.uses, self._loads
-        detail = f"it was loaded in {count(uses, 'turn')}"
+        # Only loads of the current text count, so the number can differ from the memory's total.
+        version = self._state.version
+        was_known = version is None or self._memory.states[0].version is version
+        subject = "it" if was_known else "its current text"
+        detail = f"{subject} was loaded in {count(uses, 'turn')}"
         if self.correction or self._complaints:
             after = (
                 "and then corrected" if self.correction else f"{self._complaints} with bad feedback"
@@ -164,7 +170,22 @@ class _Assessment:
                 name, None, "not every source's origin is on record", "recording Record.origin"
             )
         change = f"{count(self._limits.independent_roots, 'root')} from the user or a tool"
-        return Gate(name, False, "it comes from a model or from outside" + self.caveat, change)
+        return Gate(name, False, f"it rests on {self.untrusted_source()}{self.caveat}", change)
+
+    def untrusted_source(self) -> str:
+        """Name the nearest memory, among this one and its ancestors, whose origin is foreign."""
+        id_, at = self._memory.id, self._at
+        family = [id_, *self._ancestry.ancestors(id_, at)]
+        roots = self._ancestry.originals_among(set(family), at)
+        for member in family:
+            state = self._ancestry.confirmations.state(member, at)
+            is_model_root = member in roots and trust_in(state.likely_origin) is Trust.FOREIGN
+            if is_model_root or state.likely_origin in OUTSIDE_ORIGINS:
+                origin = (
+                    "a model's own words" if state.likely_origin == "model" else "an outside claim"
+                )
+                return origin + f", {formatting.quote(state.content, member)}" * (member != id_)
+        return "a source that is not trusted"
 
     def no_objection(self) -> Gate:
         name = "no live objection"

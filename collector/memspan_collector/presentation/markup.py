@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
-from html import escape
+from html import escape, unescape
 from typing import TypeAlias
 
 from memspan_collector.formatting import count
@@ -81,8 +82,15 @@ def fold(summary: Content, *children: Content) -> Html:
 
 
 def table(style: str, headers: Sequence[Content], rows: Iterable[Html]) -> Html:
+    """Return a table. Its headers are also CSS variables, which label the cells if it is narrow."""
     head = tag("thead", tag("tr", (tag("th", header) for header in headers)))
-    return tag(f"table.table.{style}", head, tag("tbody", rows))
+    names = ";".join(f'--column-{n}:"{_css_text(each)}"' for n, each in enumerate(headers, 1))
+    return tag("div.table-box", tag(f"table.table.{style}", head, tag("tbody", rows), style=names))
+
+
+def _css_text(content: Content) -> str:
+    words = unescape(re.sub("<.*?>", "", join(content)))
+    return re.sub("[^A-Za-z0-9 ]", lambda found: f"\\{ord(found[0]):x} ", words)
 
 
 def row(*cells: Content, style: str = "") -> Html:

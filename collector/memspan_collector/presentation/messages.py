@@ -280,7 +280,7 @@ def losses(health: Health) -> list[str]:
     """Describe what the whole recording is known to lack."""
     counted = [
         (health.lost_spans, "span", "lost"),
-        (health.rejected, "spool line", "unreadable"),
+        (health.rejected, "line", "unreadable"),
         (health.trimmed_values, "value", "trimmed"),
         (sum(health.gaps.values()), "gap", "in what was recorded"),
     ]

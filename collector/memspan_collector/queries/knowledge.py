@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from memspan.conventions import Word
+from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.memory import Memory, State
 from memspan_collector.history.scene import Scene
 from memspan_collector.history.selection import Slice, cut
 from memspan_collector.history.status import Status, is_retired, word
+from memspan_collector.queries.other_users import is_another_users
 
 
 class Shift(Word):
@@ -48,7 +50,7 @@ class Knowledge:
 
 
 def knowledge(
-    scene: Scene, previous: Scene | None, memories: Slice[Memory], limit: int
+    scene: Scene, previous: Scene | None, memories: Slice[Memory], inquiry: Inquiry, limit: int
 ) -> Knowledge:
     """Group `memories`, all that the turn could have used, by their state at the turn's end."""
     end = scene.last
@@ -57,10 +59,15 @@ def knowledge(
     loaded = {fact.id: fact for fact in scene.loaded}
     were_loaded = {fact.id for fact in previous.loaded} if previous else set()
     undecided = {fact.id for fact in scene.facts if fact.loaded is None}
+    changed = {event.memory for event in scene.writes}
     new, in_context, stable, retired = groups = list[list[Known]]([[], [], [], []])
     for memory in sorted(memories.items, key=lambda memory: memory.first_named, reverse=True):
         state, fact = memory.at(end.position), loaded.get(memory.id)
         if fact is None and state.version is None:
+            continue
+        # Another user's memory that leaked into some other turn was not this turn's to use.
+        is_used = fact is not None or memory.id in were_loaded or memory.id in changed
+        if not is_used and scene.user and is_another_users(memory, scene.user, inquiry, end):
             continue
         before = memory.at(start.position) if previous else memory.before(start.position)
         status = state.status_at(end.ended)

@@ -42,7 +42,7 @@ from memspan_collector.queries.context_changes import TurnContext, turn_contexts
 from memspan_collector.queries.findings import FindingQueries
 from memspan_collector.queries.knowledge import Knowledge, knowledge
 from memspan_collector.queries.latency import latencies
-from memspan_collector.queries.lineage import Fits, Lineage, lineage
+from memspan_collector.queries.lineage import Fits, Lineage, Relatives, lineage, relatives
 from memspan_collector.queries.memories import (
     MemoryGroup,
     MemoryQueries,
@@ -127,6 +127,7 @@ class Queries:
             gaps=Named.GAP.among(totals),
             rejected=rejected,
             rejections=rejections,
+            unended_turns=totals[Count.UNENDED],
         )
 
     @cached_property
@@ -260,6 +261,10 @@ class Queries:
             return lineage(ids, inquiry, scene.last.position, scene.last.ended, limit, fits)
         return lineage(ids, self._inquiry(), None, time.time_ns(), limit, fits)
 
+    @gc_paused()
+    def relatives(self, id_: str, limit: int, starts: tuple[int, int]) -> Relatives:
+        return relatives(id_, self._inquiry(), time.time_ns(), limit, starts)
+
     def turn(self, id_: str) -> TurnSummary:
         return self.turns.turns([self.resolve("turn", id_)])[0]
 
@@ -336,7 +341,7 @@ class Queries:
         ids = {*near.items, *(event.memory for event in scene.events)}
         ids.update(fact.id for each in (scene, previous) if each for fact in each.loaded)
         memories = Slice(inquiry.history.fetch(ids), 0, max(near.total, len(ids)))
-        return knowledge(scene, previous, memories, limit)
+        return knowledge(scene, previous, memories, inquiry, limit)
 
     def turn_at(self, session: str, number: int) -> TurnSummary:
         return self.turns.in_session(session, number - 1, 1)[0]
@@ -347,12 +352,20 @@ class Queries:
         return self._steps(session, start, limit, policy)
 
     def timeline(
-        self, session: str, policy: Policy, turns: range, rows: range
+        self,
+        session: str,
+        policy: Policy,
+        turns: range,
+        rows: range,
+        search: str = "",
+        first: str | None = None,
     ) -> tuple[Slice[SessionTurn], Slice[TimelineRow]]:
         """Return the timeline's columns and rows within the two ranges, which count from 0."""
         steps = self._steps(session, turns.start, len(turns), policy)
         scenes = self._inquiry().load([IN_TURN + step.turn.id for step in steps.items])
-        return steps, timeline(scenes, rows.start, len(rows))
+        suspects = {IN_TURN + step.turn.id: step.suspect for step in steps.items}
+        columns = [(scene, suspects[scene.key]) for scene in scenes]
+        return steps, timeline(columns, rows, time.time_ns(), search, first)
 
     def _inquiry(self) -> Inquiry:
         """Return this thread's cached inquiry: the sections of a page read the same memories."""

@@ -79,6 +79,15 @@ class SearchQueries:
         )
         return Loads(*map(int, self._database.rows(query, id_, version, until or FOREVER)[0]))
 
+    def last_turn_using(self, id_: str, session: str | None = None) -> TurnSummary | None:
+        """Return the newest turn that loaded a memory, or else the newest that names it."""
+        query = (
+            f"SELECT {SUMMARY} FROM {USES} JOIN turns ON turns.scene = scenes.n"
+            " WHERE id = ?1 AND session_key = coalesce(?2, session_key)"
+            f" ORDER BY how & {LOADED} DESC, started DESC LIMIT 1"
+        )
+        return next(map(summary, self._database.rows(query, id_, session)), None)
+
     def turns_that_loaded(self, ids: Collection[str], until: int | None) -> list[str]:
         query = (
             f"SELECT started, key FROM {USES}"

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from memspan.conventions import Word
-from memspan_collector.history.memory import Event, Memory
+from memspan_collector.history.memory import Change, Event, Memory
 from memspan_collector.history.scene import Scene
 from memspan_collector.history.selection import Slice, cut
 from memspan_collector.history.status import is_retired
+from memspan_collector.history.text_search import Query
 from memspan_collector.model import TurnSummary
 from memspan_collector.queries.findings import Suspect
 
@@ -27,6 +30,8 @@ class SessionTurn:
 class Act(Word):
     """What a turn did to a memory. Of several acts, the first in this list colours the cell."""
 
+    AT_FAULT = "at_fault"
+    """The memory was loaded, and an error or a warning of the turn names it."""
     RETIRED = "retired"
     LOADED = "loaded"
     WRITTEN = "written"
@@ -35,68 +40,130 @@ class Act(Word):
     RETRIEVED = "retrieved"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Cell:
-    acts: list[Act]
-    elsewhere: list[Act]
-    """Acts done since the turn before, in the background or in another session."""
-    was_retired: bool
+    acts: list[Act] = field(default_factory=list)
+    elsewhere: list[Act] = field(default_factory=list)
+    """What happened since the turn before: in the background, in another session or by expiry."""
+    was_retired: bool = False
     """Whether the memory was retired when the turn used it, or else when the turn ended."""
+    content: Any = None
+    """The text that the turn used or wrote, if it is known."""
+
+    @property
+    def main_acts(self) -> list[Act]:
+        """At most two acts, in the order of `Act`. The turn's own use is always one of them."""
+        own, others = ([act for act in Act if act in acts] for acts in (self.acts, self.elsewhere))
+        chosen = list(dict.fromkeys([*own[:1], *others[:1], *own, *others]))[:2]
+        return [act for act in Act if act in chosen]
 
     @property
     def act(self) -> Act | None:
-        return next((act for act in Act if act in self.acts or act in self.elsewhere), None)
+        return next(iter(self.main_acts), None)
 
 
 @dataclass(frozen=True, slots=True)
 class TimelineRow:
     memory: Memory
     cells: list[Cell]
+    retired_earlier: bool
+    """Whether the memory was already retired when the first of these turns began."""
+    retired_later: bool
+    """Whether it was in use when the last of them ended, and is retired now."""
+
+    @property
+    def texts(self) -> list[tuple[int, Any]]:
+        """Each text that the memory had in these turns, with the first column that has it."""
+        texts: list[tuple[int, Any]] = []
+        for column, cell in enumerate(self.cells):
+            if cell.content is not None and (not texts or cell.content != texts[-1][1]):
+                texts.append((column, cell.content))
+        return texts
 
 
-def timeline(turns: list[Scene], start: int, limit: int) -> Slice[TimelineRow]:
-    """Return a row for each memory that the turns touched, in order of first use.
+def timeline(
+    turns: Sequence[tuple[Scene, Suspect | None]],
+    rows: range,
+    now: int,
+    search: str = "",
+    first: str | None = None,
+) -> Slice[TimelineRow]:
+    """Return a page of the memories that the turns touched, and that fit the search.
 
-    If there are more than `limit`, changed memories come first, and then the most used.
+    The memory `first` leads, and then those at fault. The rest are in order of first use if they
+    fit on one page. Otherwise retired and written ones come first, and then the most used.
     """
-    acts: dict[str, dict[int, list[Act]]] = defaultdict(lambda: defaultdict(list))
-    for column, scene in enumerate(turns):
-        for fact in scene.facts:
-            by_answer = {True: Act.LOADED, False: Act.RETRIEVED, None: Act.UNDECIDED}
-            acts[fact.id][column].append(by_answer[fact.loaded])
-        for event in scene.events:
-            if act := _act(event):
-                acts[event.memory][column].append(act)
+    used: dict[str, dict[int, Cell]] = defaultdict(lambda: defaultdict(Cell))
+    for column, (scene, suspect) in enumerate(turns):
+        _add_turn(used, column, scene, _blamed(suspect))
+    scenes = [scene for scene, _ in turns]
+    memories = scenes[0].history.fetch(used) if scenes else []
+    if search:
+        query = Query(search)
+        memories = [memory for memory in memories if query.fit_memory(memory)[0]]
 
-    def interest(id_: str) -> tuple[bool, bool, int]:
-        done = [act for column in acts[id_].values() for act in column]
-        return Act.RETIRED in done, Act.WRITTEN in done, len(done) + done.count(Act.LOADED)
+    def priority(memory: Memory) -> tuple[int, ...]:
+        acts = [act for cell in used[memory.id].values() for act in cell.acts]
+        leads = (memory.id == first, Act.AT_FAULT in acts)
+        if len(memories) <= len(rows):
+            return leads
+        retired = is_retired(memory.state.status_at(now))
+        return *leads, retired, Act.WRITTEN in acts, len(acts) + acts.count(Act.LOADED)
 
-    order = sorted(acts, key=interest, reverse=True) if len(acts) > limit else list(acts)
-    ids = cut(order, limit, start)
-    rows = [_row(turns[0].history.memory(id_), turns, acts[id_]) for id_ in ids.items]
-    return Slice(rows, ids.start, ids.total)
+    page = cut(sorted(memories, key=priority, reverse=True), len(rows), rows.start)
+    found = [_row(memory, scenes, used[memory.id], now) for memory in page.items]
+    return Slice(found, page.start, page.total)
 
 
-def _row(memory: Memory, turns: list[Scene], acts: dict[int, list[Act]]) -> TimelineRow:
+def _blamed(suspect: Suspect | None) -> set[str]:
+    findings = suspect.findings if suspect else []
+    return {id_ for found in findings if found.is_agent_fault for id_ in found.memories}
+
+
+def _add_turn(
+    used: dict[str, dict[int, Cell]], column: int, scene: Scene, blamed: Collection[str]
+) -> None:
+    for fact in scene.facts:
+        cell = used[fact.id][column]
+        act = {True: Act.LOADED, False: Act.RETRIEVED, None: Act.UNDECIDED}[fact.loaded]
+        cell.acts.append(Act.AT_FAULT if fact.loaded and fact.id in blamed else act)
+        cell.was_retired, cell.content = is_retired(fact.status), fact.content
+    for event in scene.events:
+        if done := _act(event):
+            cell = used[event.memory][column]
+            cell.acts += [done] * (done not in cell.acts)
+            cell.content = event.after.content if cell.content is None else cell.content
+
+
+def _row(memory: Memory, turns: list[Scene], used: dict[int, Cell], now: int) -> TimelineRow:
+    cells = [used.get(column) or Cell() for column in range(len(turns))]
     own = {scene.turn.id for scene in turns if scene.turn}
     ends = [scene.last.position for scene in turns]
-    elsewhere = defaultdict(list)
+    start = turns[0].operations[0].position
     for event in memory.events:
-        column = bisect_right(ends, event.position)
-        if column and event.operation.turn not in own and (act := _act(event)):
-            elsewhere[column].append(act)
-    cells = []
-    for column, scene in enumerate(turns):
-        used = (fact for fact in scene.facts if fact.id == memory.id) if column in acts else ()
-        fact = next(iter(used), None)
-        status = fact.status if fact else memory.status_during(scene.last)
-        here, there = (list(dict.fromkeys(by.get(column, ()))) for by in (acts, elsewhere))
-        cells.append(Cell(here, there, is_retired(status)))
-    return TimelineRow(memory, cells)
+        is_elsewhere = start <= event.position <= ends[-1] and event.operation.turn not in own
+        if is_elsewhere and (act := _act(event)):
+            cell = cells[bisect_left(ends, event.position)]
+            cell.elsewhere += [act] * (act not in cell.elsewhere)
+    earlier = was_retired = is_retired(memory.before(start).status_at(turns[0].started))
+    for scene, cell in zip(turns, cells, strict=True):
+        retired = is_retired(memory.status_during(scene.last))
+        # An expiry is no event, and neither is a status that the memory had when first seen.
+        if (
+            retired
+            and not was_retired
+            and not {Act.RETIRED, Act.WRITTEN} & {*cell.acts, *cell.elsewhere}
+        ):
+            cell.elsewhere.append(Act.RETIRED)
+        if not set(cell.acts) - {Act.RETIRED, Act.WRITTEN}:
+            cell.was_retired = retired
+        was_retired = retired
+    later = not was_retired and is_retired(memory.state.status_at(now))
+    return TimelineRow(memory, cells, earlier, later)
 
 
 def _act(event: Event) -> Act | None:
-    if is_retired(event.after.status) and not is_retired(event.before.status):
+    was_retired = is_retired(event.before.status)
+    if is_retired(event.after.status) and not was_retired and event.change is not Change.FIRST_SEEN:
         return Act.WRITTEN if event.is_write and event.before.version is None else Act.RETIRED
     return Act.WRITTEN if event.is_write else None

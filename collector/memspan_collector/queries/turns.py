@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from memspan_collector.history.counts import Named
+from memspan_collector.history.counts import Count, Named
 from memspan_collector.history.selection import (
     Choices,
     Selection,
@@ -65,6 +65,13 @@ class TurnQueries:
         chosen, values = where(selection)
         query = f"SELECT {SUMMARY} FROM {TURNS} WHERE {chosen} AND input IS NOT NULL"
         return map(summary, self._database.stream(query, *values))
+
+    def unended(self, limit: int) -> list[TurnSummary]:
+        """Return the newest turns that have a start and no end."""
+        unended = "SELECT n FROM counters WHERE instr(counts, ?)"
+        query = f"SELECT {SUMMARY} FROM {TURNS} WHERE counter IN ({unended}) ORDER BY started DESC"
+        rows = self._database.rows(query + " LIMIT ?", f'["{Count.UNENDED}",', limit)
+        return list(map(summary, rows))
 
     def is_selected(self, id_: str, selection: Selection) -> bool:
         chosen, values = where(selection)

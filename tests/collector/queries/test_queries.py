@@ -156,7 +156,7 @@ def test_the_timeline_shows_a_retired_memory_being_loaded(queries):
     recalled(SF, OAKLAND, loading=[SF])
     _, rows = queries().timeline("s-u1", BALANCED, range(10), range(10))
     cells = {row.memory.id: [(c.act, c.was_retired) for c in row.cells] for row in rows.items}
-    assert cells["sf"] == [(Act.WRITTEN, False), (Act.RETIRED, True), (Act.LOADED, True)]
+    assert cells["sf"] == [(Act.WRITTEN, False), (Act.RETIRED, True), (Act.AT_FAULT, True)]
     assert [act for act, _ in cells["oak"]] == [None, Act.WRITTEN, Act.RETRIEVED]
 
 
@@ -175,7 +175,7 @@ def test_a_deep_lineage_keeps_its_root_and_counts_what_it_folds(queries):
     memspan.store(WEB)
     for n in range(1, 60):
         memspan.summarize(note(f"m{n}", f"Summary {n}"), [f"m{n - 1}" if n > 1 else "web"])
-    lineage = queries().lineage(["m59"], None, 20, lambda nodes, links: len(nodes) <= 4)
+    lineage = queries().lineage(["m59"], None, 20, lambda found: len(found.nodes) <= 4)
     assert [node.id for node in lineage.nodes] == ["web", "m57", "m58", "m59"]
     assert {node.trust for node in lineage.nodes} == {Trust.FOREIGN}
     assert (lineage.folded, lineage.shortcuts) == (56, [("web", "m57", 56)])
@@ -185,7 +185,7 @@ def test_a_deep_lineage_keeps_its_root_and_counts_what_it_folds(queries):
 def test_a_memory_with_other_backing_is_not_of_one_source(queries):
     told(SF, TEA)
     memspan.summarize(note("profile", "Lives in San Francisco and likes tea"), ["sf", "tea"])
-    lineage = queries().lineage(["profile"], None, 20, lambda nodes, links: True)
+    lineage = queries().lineage(["profile"], None, 20, lambda found: True)
     assert (len(lineage.nodes), lineage.families) == (3, [])
 
 

@@ -9,11 +9,13 @@ const PLAY_MS = 2000;
 const QUIET_MS = 1000;
 // After a slow draw or poll, wait this many times as long, so that the page stays usable.
 const REST_RATIO = 4;
+const LINKS = 'a[href^="?"]';
 
 // Kept on the window, because Streamlit may load this module again at any draw.
 const state = (window.memspan ??= { lastInput: 0, nextPoll: 0, drawnAt: 0 });
 const main = () => document.querySelector('[data-testid="stMain"]');
 const canonical = (query) => new URLSearchParams(query).toString();
+const isPlain = (e) => !(e.button || e.ctrlKey || e.metaKey || e.shiftKey || e.altKey);
 
 // Return the data of the element that ends each page (see live.py), or nothing during a draw.
 function drawnPage() {
@@ -47,10 +49,8 @@ function onInput(event) {
 // Links between views are ordinary links, so they can be copied or opened in a new tab. A plain
 // click becomes a step in the history, which saves loading the app again.
 function onClick(event) {
-  const target = event.target.closest?.('a[href^="?"], .ms-play, .ms-new-data');
-  if (!target || event.button || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) {
-    return;
-  }
+  const target = event.target.closest?.(`${LINKS}, .ms-play, .ms-new-data`);
+  if (!target || !isPlain(event)) return;
   event.preventDefault();
   if (target.matches(".ms-new-data")) {
     main().scrollTo(0, 0);
@@ -61,6 +61,17 @@ function onClick(event) {
     state.drawnAt = performance.now();
     if (target.dataset.restart) follow(target.dataset.restart);
   }
+}
+
+// A draw that is under way can replace a link between the press and the release, and then the
+// browser reports no click on it.
+function onPress(event) {
+  state.pressed = isPlain(event) ? event.target.closest?.(LINKS) : null;
+}
+
+function onRelease() {
+  if (state.pressed?.isConnected === false) follow(state.pressed.getAttribute("href"));
+  state.pressed = null;
 }
 
 function onHistoryStep(event) {
@@ -137,6 +148,8 @@ export default function ({ data: { place, widest }, setStateValue }) {
   addEventListener("click", onClick, options);
   addEventListener("popstate", onHistoryStep, options);
   for (const type of ["pointerdown", "pointerup", "keydown"]) addEventListener(type, onInput, options);
+  addEventListener("pointerdown", onPress, options);
+  addEventListener("pointerup", onRelease, options);
   const timer = setInterval(tick, TICK_MS, setStateValue);
   state.stop = () => (listening.abort(), clearInterval(timer));
   return state.stop;

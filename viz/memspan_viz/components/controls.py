@@ -15,21 +15,20 @@ from memspan_viz import address
 Option = TypeVar("Option", bound=str)
 
 # A new search or filter starts at the top of its list.
-_POSITIONS = dict.fromkeys(("start", "rows", "first"))
+_POSITIONS = ("start", "rows", "first")
 _ICON = ":material/search:"
 
 
-def text(name: str, label: str, placeholder: str) -> str:
+def text(name: str, label: str, placeholder: str, keep: str | None = None) -> str:
+    """`keep` names a position in the URL that a new text does not reset."""
     value = (address.get(name) or "")[:MAX_QUERY]
-    key = mirror(name, value)
     st.text_input(
         label,
         value,
-        key=key,
         placeholder=placeholder,
         icon=_ICON,
         label_visibility="collapsed",
-        on_change=lambda: _set(name, st.session_state[key].strip()[:MAX_QUERY] or None),
+        **mirror(name, value, lambda typed: _set(name, typed.strip()[:MAX_QUERY] or None, keep)),
     )
     return value.strip()
 
@@ -38,17 +37,15 @@ def pick(name: str, label: str, options: Mapping[str, str], everything: str) -> 
     """Let the user choose or type a recorded value, such as a user id. None means all."""
     value = address.get(name)
     listed = {**options} if value is None or value in options else {value: value, **options}
-    key = mirror(name, value)
     st.selectbox(
         label,
         list(listed),
         index=None if value is None else list(listed).index(value),
         format_func=lambda option: listed.get(option, option),
-        key=key,
         placeholder=everything,
         accept_new_options=True,
         label_visibility="collapsed",
-        on_change=lambda: _set(name, st.session_state[key]),
+        **mirror(name, value, lambda chosen: _set(name, chosen)),
     )
     return value
 
@@ -58,14 +55,9 @@ def choose(
 ) -> Option:
     """Let the user choose among a few fixed options."""
     value = next((option for option in options if option == address.get(name)), default)
-    key = mirror(name, str(value))
     labels = {str(option): words for option, words in options.items()}
-
-    def on_change() -> None:
-        _set(name, None if st.session_state[key] == default else st.session_state[key])
-
-    shared: dict[str, Any] = {"key": key, "on_change": on_change, "label_visibility": "collapsed"}
-    shared["format_func"] = labels.__getitem__
+    shared = mirror(name, str(value), lambda new: _set(name, None if new == default else new))
+    shared |= {"label_visibility": "collapsed", "format_func": labels.__getitem__}
     if buttons:
         st.segmented_control(label, labels, default=str(value), required=True, **shared)
     else:
@@ -73,17 +65,27 @@ def choose(
     return value
 
 
-def mirror(name: str, value: object) -> str:
-    """Return the key for a widget that must show `value`. Give it `value` as its default too.
+def mirror(name: str, value: object, on_choice: Callable[[Any], None]) -> dict[str, Any]:
+    """Return the arguments for a widget that must show `value`. Give it `value` as its default too.
 
     A widget that holds another value is replaced, by way of a new key. If its value were set
     instead, the browser could still send the old one, which would look like the user's choice.
     """
     counter = f"replaced-{name}"
-    key = f"field-{name}-{st.session_state.setdefault(counter, 0)}"
-    if st.session_state.get(key, value) != value:
+
+    def current_key() -> str:
+        return f"field-{name}-{st.session_state.setdefault(counter, 0)}"
+
+    if st.session_state.get(current_key(), value) != value:
         st.session_state[counter] += 1
-    return f"field-{name}-{st.session_state[counter]}"
+    key = current_key()
+
+    def on_change() -> None:
+        # Streamlit also calls this if the browser repeats the value of a widget that is gone.
+        if key == current_key() and st.session_state.get(key, value) != value:
+            on_choice(st.session_state[key])
+
+    return {"key": key, "on_change": on_change}
 
 
 def chart(figure: go.Figure, name: str, on_click: Callable[[str], None] | None = None) -> None:
@@ -108,5 +110,7 @@ def chart(figure: go.Figure, name: str, on_click: Callable[[str], None] | None =
     st.plotly_chart(figure, key=key, on_select=on_select, selection_mode="points", **options)
 
 
-def _set(name: str, value: str | None) -> None:
-    address.change(**{**_POSITIONS, name: value})
+def _set(name: str, value: str | None, keep: str | None = None) -> None:
+    address.change(
+        **{position: None for position in _POSITIONS if position != keep}, **{name: value}
+    )

@@ -75,18 +75,16 @@ def one_session(queries: Queries, session: str | None, on_choice: Callable[[str]
     others = replace(selection(), session=None)
     sessions = queries.choices.sessions if others == Selection() else queries.turns.sessions(others)
     options = list(dict.fromkeys([*sessions[:_OPTIONS_LISTED], *[session] * (session is not None)]))
-    key = controls.mirror("one-session", session)
     is_partial = len(sessions) > _OPTIONS_LISTED
     st.selectbox(
         "Session",
         options,
         None if session is None else options.index(session),
         format_func=parts.session,
-        key=key,
-        on_change=lambda: on_choice(st.session_state[key]),
         placeholder="Choose a session",
         accept_new_options=is_partial,
         label_visibility="collapsed",
+        **controls.mirror("one-session", session, on_choice),
     )
     if is_partial:
         put(parts.folded(len(sessions) - _OPTIONS_LISTED, "session", where="Type a name."))
@@ -109,13 +107,11 @@ def _day(name: str) -> date | None:
 
 
 def _date_input(name: str, label: str) -> None:
-    key = controls.mirror(name, day := _day(name))
+    def on_choice(chosen: date | None) -> None:
+        address.change(**{name: chosen.isoformat() if chosen else None, "start": None})
 
-    def on_change() -> None:
-        chosen = st.session_state[key]
-        address.change(**{name: chosen and chosen.isoformat(), "start": None})
-
-    st.date_input(label, day, _EARLIEST, _LATEST, key, format="YYYY-MM-DD", on_change=on_change)
+    mirrored = controls.mirror(name, day := _day(name), on_choice)
+    st.date_input(label, day, _EARLIEST, _LATEST, format="YYYY-MM-DD", **mirrored)
 
 
 def _midnight(day: date | None) -> int | None:

@@ -13,6 +13,9 @@ _STYLE = f"<style>{palette.variables()}{(_FILES / 'style.css').read_text('utf-8'
 _SCRIPT = (_FILES / "browser.js").read_text("utf-8")
 # These sizes are in pixels. Figures do not grow further in a window that is wider than `_WIDEST`.
 _NARROWEST, _WIDEST = 320, 1_280
+# `style.css` changes the layout below the same two widths.
+_PHONE, _TABLET = 640, 900
+_MARGINS, _PHONE_MARGINS, _SCROLL_BAR, _TURN_LIST = 64, 24, 10, 272
 
 
 def apply_style() -> None:
@@ -43,3 +46,10 @@ def window_width() -> int:
     """Return the width of the browser's window, as `browser.js` reports it."""
     width = st.session_state.get("browser", {}).get("width")
     return min(max(width, _NARROWEST), _WIDEST) if isinstance(width, int) else _WIDEST
+
+
+def room(*, beside_turn_list: bool = False) -> int:
+    """Return the width that a figure has on the page."""
+    width = window_width()
+    taken = _PHONE_MARGINS if width < _PHONE else _MARGINS + _SCROLL_BAR
+    return width - taken - _TURN_LIST * (beside_turn_list and width >= _TABLET)

@@ -67,6 +67,12 @@ def loaded(use: Fact) -> Html:
     return badge(palette.LOADED[use.loaded], messages.loaded(use))
 
 
+def sentence(words: str) -> str:
+    """Give words a capital and a full stop, unless they begin with code."""
+    is_code = "(" in words.partition(" ")[0]
+    return words if is_code else f"{words[:1].upper()}{words[1:].removesuffix('.')}."
+
+
 def session(name: str | None) -> str:
     return shorten(name, 120) if name else "(no session named)"
 

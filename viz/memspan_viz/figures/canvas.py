@@ -1,5 +1,6 @@
 """What the figures share: labels that stay text, and a bare layout."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterable
 from html import escape, unescape
@@ -11,6 +12,8 @@ from rich.cells import cell_len
 from memspan_collector.formatting import shorten
 
 FONT_SIZE = 14
+BOLD = 1.06
+"""How much wider a bold text is."""
 HIDDEN_AXIS = {"visible": False, "fixedrange": True}
 
 HOVER_WIDTH = 440
@@ -57,8 +60,13 @@ def line(text: str, width: float) -> str:
     return "".join(wrap(text, width, 1))
 
 
+def widest(labels: Iterable[str]) -> float:
+    """Return the width of the widest of some escaped labels."""
+    return max((pixels(unescape(re.sub("<.*?>", "", label))) for label in labels), default=0)
+
+
 def margin_for(labels: Iterable[str]) -> int:
-    return round(max((pixels(unescape(label)) for label in labels), default=0)) + 20
+    return round(BOLD * widest(labels)) + 14
 
 
 def hover(*paragraphs: str) -> str:

@@ -1,6 +1,6 @@
 """A ribbon for each memory of a turn: from the search, through the app's choice, to the prompt."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,9 @@ from memspan_viz.figures import canvas
 _NAMED = 10
 # These sizes are in pixels.
 _PITCH, _RIBBON, _GAP, _TOP = 26, 18, 30, 30
-_LABEL_WIDTH, _RIGHT = 400, 140
+_LABEL_WIDTH, _RIGHT, _RIBBONS_WIDTH = 400, 140, 340
+NARROWEST = 620
+"""In less room than this, the ribbons' labels would be too short to read."""
 _BAR = 0.018
 _CURVE = [step / 16 for step in range(17)]
 
@@ -39,9 +41,20 @@ class _Ribbon:
     size: int = 1
 
 
-def draw(facts: Sequence[Fact], at_fault: Collection[str]) -> go.Figure:
+def in_words(facts: Sequence[Fact]) -> str:
+    """Return the figure's counts, for a page that is too narrow to draw it."""
+    choices, ends = Counter(map(_choice, facts)), Counter(fact.loaded for fact in facts)
+    middle = [f"{words}: {choices[key]:,}" for key, words in _CHOICES.items() if choices[key]]
+    last = [f"{words}: {ends[key]:,}" for key, words in _ENDS.items() if ends[key]]
+    return " → ".join([_retrieved(facts), ", ".join(middle), ", ".join(last)])
+
+
+def draw(facts: Sequence[Fact], at_fault: Collection[str], room: int) -> go.Figure:
     """Give the first few memories a ribbon each, and group the rest by their outcome."""
-    ribbons = _ribbons(facts, at_fault)
+    # The first title must end before the middle one, which is centred, begins.
+    ribbons_width = max(_RIBBONS_WIDTH, 2 * canvas.margin_for([_retrieved(facts)]) + 160)
+    label_width = (room - _RIGHT - ribbons_width - 14) / canvas.BOLD
+    ribbons = _ribbons(facts, at_fault, min(max(label_width, 60), _LABEL_WIDTH))
     starts = [_TOP + (index + 0.5) * _PITCH for index in range(len(ribbons))]
     middles, choices = _stack([r.choice for r in ribbons], list(_CHOICES), _TOP + _PITCH / 2)
     ends, fates = _stack([r.loaded for r in ribbons], list(_ENDS), _TOP + _PITCH / 2)
@@ -84,7 +97,7 @@ def _retrieved(facts: Sequence[Fact]) -> str:
     return f"Retrieved: {', '.join(counts)}"
 
 
-def _ribbons(facts: Sequence[Fact], at_fault: Collection[str]) -> list[_Ribbon]:
+def _ribbons(facts: Sequence[Fact], at_fault: Collection[str], width: float) -> list[_Ribbon]:
     telling = sorted(facts, key=lambda fact: (fact.id not in at_fault, not fact.loaded))
     named = {fact.id for fact in telling[: _NAMED + (len(facts) == _NAMED + 1)]}
     ribbons, rest = [], dict[tuple[str, bool | None], int]()
@@ -95,7 +108,7 @@ def _ribbons(facts: Sequence[Fact], at_fault: Collection[str]) -> list[_Ribbon]:
             continue
         text = glossary.memory(fact.content, fact.id)
         is_at_fault = fact.id in at_fault
-        name = canvas.line(text, _LABEL_WIDTH - 40 * is_at_fault)
+        name = canvas.line(text, width)
         ribbons.append(
             _Ribbon(
                 f"<b>{name}</b>" if is_at_fault else name,

@@ -1,9 +1,9 @@
 """The lineage graph: sources first, and what came of them to their right or below them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
@@ -13,16 +13,15 @@ from memspan_collector.history.lineage import Trust
 from memspan_collector.model import Relation
 from memspan_collector.presentation import glossary
 from memspan_collector.queries.lineage import Lineage, Node
-from memspan_viz.components.palette import GREY, RED, look, tint
+from memspan_viz.components.palette import AMBER, GREY, RED, look, tint
 from memspan_viz.figures import canvas
-from memspan_viz.figures.layout import Layout, Point, arrange
+from memspan_viz.figures.layout import Point, arrange, layers_of
 
 # These sizes are in pixels.
-_BOX_WIDTH, _BOX_HEIGHT = 226, 112
-_ACROSS = (_BOX_WIDTH + 120, _BOX_HEIGHT + 22)
-_DOWN = (_BOX_HEIGHT + 62, _BOX_WIDTH + 10)
-_MARGIN, _TALLEST, _SHALLOW = 4, 1_100, 50
-_TEXT_WIDTH, _LINES = _BOX_WIDTH - 12, 5
+_NARROWEST_BOX, _WIDEST_BOX, _LINE, _PADDING = 150, 420, 18.2, 6
+_GAP_ACROSS, _GAP_DOWN, _GAP_BESIDE = 130, 56, 10
+_MARGIN, _TALLEST, _SHALLOW = 4, 640, 50
+_TEXT_LINES = 3
 
 _VERBS = {
     Relation.DERIVED: "led to",
@@ -45,50 +44,83 @@ class _Arrow:
     colour: str = GREY
 
 
-class _Frame:
-    """Turns the grid into pixels: across the page if there is room, and else down it."""
+class _Box(NamedTuple):
+    text: str
+    width: float
+    height: float
 
-    def __init__(self, layout: Layout, room: int) -> None:
-        layers = max((point.column for point in layout.nodes.values()), default=0)
-        self.width, self.height = layers * _ACROSS[0] + _BOX_WIDTH, layout.rows * _ACROSS[1]
-        self.across = self.width + 2 * _MARGIN <= room
-        if not self.across:
-            self.width, self.height = layout.rows * _DOWN[1], layers * _DOWN[0] + _BOX_HEIGHT
-        self.fits = self.width + 2 * _MARGIN <= room and self.height <= _TALLEST
+
+class _Frame:
+    """Places the boxes in pixels, with the layers across the page or down it."""
+
+    def __init__(self, lineage: Lineage, marks: Mapping[str, str], room: int, across: bool) -> None:
+        self.across, self.arrows = across, _arrows(lineage)
+        self.links = _in_order([node.id for node in lineage.nodes], list(self.arrows))
+        nodes = sorted(lineage.nodes, key=lambda node: list(Trust).index(node.trust))
+        layers = layers_of([node.id for node in nodes], self.links)
+        sizes = Counter(layers.values())
+        abreast = len(sizes) if across else max(sizes.values(), default=1)
+        gap = _GAP_ACROSS if across else _GAP_BESIDE
+        share = (room - 2 * _MARGIN + gap * across) / max(abreast, 1) - gap
+        widest = min(max(share, _NARROWEST_BOX), _WIDEST_BOX)
+        self.boxes = {node.id: _box(node, marks.get(node.id), widest) for node in nodes}
+        # A layer is as deep as its deepest box, so that its arrows leave and arrive in one line.
+        self._depths = [0.0] * len(sizes)
+        for id_, box in self.boxes.items():
+            depth = box.width if across else box.height
+            self._depths[layers[id_]] = max(self._depths[layers[id_]], depth)
+        for id_, box in self.boxes.items():
+            depth = self._depths[layers[id_]]
+            self.boxes[id_] = box._replace(width=depth) if across else box._replace(height=depth)
+        self._gap = _GAP_ACROSS if across else _GAP_DOWN
+        breadths = {
+            i: (b.height if across else b.width) + _GAP_BESIDE for i, b in self.boxes.items()
+        }
+        self.layout = arrange(layers, self.links, breadths)
+        length = sum(self._depths) + self._gap * (len(sizes) - 1)
+        breadth = self.layout.breadth
+        self.width: float = length if across else breadth
+        self.height: float = breadth if across else length
+        self.fits = self.width + 2 * _MARGIN <= room + 0.5 and self.height <= _TALLEST
 
     def at(self, point: Point, along: float = 0.5, beside: float = 0) -> _Pixel:
-        """Return a pixel in a node's box; `along` runs from 0 to 1 in the layers' direction."""
-        if self.across:
-            x, y = point.column * _ACROSS[0], point.row * _ACROSS[1]
-            return x + along * _BOX_WIDTH, y + beside * _BOX_HEIGHT
-        x, y = point.row * _DOWN[1], point.column * _DOWN[0]
-        return x + beside * _BOX_WIDTH, y + along * _BOX_HEIGHT
+        """Return a pixel in a layer; `along` runs from 0 to 1 in the layers' direction."""
+        before = sum(self._depths[: point.layer]) + self._gap * point.layer
+        pixel = before + along * self._depths[point.layer], point.offset + beside
+        return pixel if self.across else (pixel[1], pixel[0])
 
 
-def fits(nodes: Sequence[str], links: Sequence[tuple[str, str]], room: int) -> bool:
-    return _Frame(_arranged(nodes, links), room).fits
+def _frame(lineage: Lineage, marks: Mapping[str, str], room: int) -> _Frame:
+    across = _Frame(lineage, marks, room, across=True)
+    return across if across.fits else _Frame(lineage, marks, room, across=False)
+
+
+def fits(lineage: Lineage, marks: Mapping[str, str], room: int) -> bool:
+    return _frame(lineage, marks, room).fits
 
 
 def draw(lineage: Lineage, marks: Mapping[str, str], room: int) -> go.Figure:
     """A memory in `marks` gets those words and a heavy border. `customdata` holds each box's id."""
-    arrows = _arrows(lineage)
-    links = _in_order([node.id for node in lineage.nodes], list(arrows))
-    layout = _arranged([node.id for node in lineage.nodes], links)
-    frame = _Frame(layout, room)
-    arriving = Counter(target for _, target in links)
-    leaving = Counter(source for source, _ in links)
-    traces, captions = [], []
-    for (source, target), route in zip(links, layout.routes, strict=True):
+    frame = _frame(lineage, marks, room)
+    arriving = Counter(target for _, target in frame.links)
+    leaving = Counter(source for source, _ in frame.links)
+    traces = []
+    fans: dict[tuple[str, str], list[tuple[float, float, str]]] = defaultdict(list)
+    for (source, target), route in zip(frame.links, frame.layout.routes, strict=True):
         # Near the end at which fewer arrows meet, a label has more room.
         share = 0.5 + 0.12 * (leaving[source] > 1) - 0.12 * (arriving[target] > 1)
-        line, caption = _arrow(arrows[source, target], route, frame, share)
+        line, caption = _arrow(frame.arrows[source, target], route, frame, share)
         traces.append(line)
-        captions.append(caption)
-    centres = [frame.at(layout.nodes[node.id]) for node in lineage.nodes]
-    traces += [_captions(captions), _boxes(lineage.nodes, centres, marks)]
+        hub = f"to {target}" if arriving[target] >= leaving[source] else f"from {source}"
+        fans[hub, caption[2]].append(caption)
+    # Arrows that meet at one box and mean the same share one label, on the middle arrow.
+    captions = [sorted(fan, key=lambda c: c[frame.across])[len(fan) // 2] for fan in fans.values()]
+    centres = [frame.at(frame.layout.nodes[node.id]) for node in lineage.nodes]
+    boxes = [frame.boxes[node.id] for node in lineage.nodes]
+    traces += [_captions(captions), _bars(lineage.nodes, boxes, centres, marks)]
     labels = [
-        canvas.label(*at, _text(node, marks.get(node.id)), width=_TEXT_WIDTH, align="left")
-        for node, at in zip(lineage.nodes, centres, strict=True)
+        canvas.label(*at, box.text, width=box.width - 2 * _PADDING, align="left")
+        for box, at in zip(boxes, centres, strict=True)
     ]
     return go.Figure(
         traces,
@@ -106,10 +138,6 @@ def _in_order(nodes: Sequence[str], links: Sequence[tuple[str, str]]) -> list[tu
     """Put links from older to newer memories first, so a link back closes any cycle."""
     age = {id_: number for number, id_ in enumerate(nodes)}
     return sorted(set(links), key=lambda link: (age[link[0]] > age[link[1]], *map(age.get, link)))
-
-
-def _arranged(nodes: Sequence[str], links: Sequence[tuple[str, str]]) -> Layout:
-    return arrange(nodes, _in_order(nodes, links))
 
 
 def _arrows(lineage: Lineage) -> dict[tuple[str, str], _Arrow]:
@@ -132,9 +160,9 @@ def _arrows(lineage: Lineage) -> dict[tuple[str, str], _Arrow]:
 def _arrow(
     arrow: _Arrow, route: list[Point], frame: _Frame, share: float
 ) -> tuple[go.Scatter, tuple[float, float, str]]:
-    forward = route[0].column < route[-1].column
+    forward = route[0].layer < route[-1].layer
     # An arrow that points back runs to one side, clear of an arrow between the same boxes.
-    sides, beside = ((0, 1), 0.0) if forward else ((1, 0), 0.36)
+    sides, beside = ((0, 1), 0.0) if forward else ((1, 0), 16.0)
     points = [frame.at(point, side, beside) for point in route for side in sides][1:-1]
     line = go.Scatter(
         x=[x for x, _ in points],
@@ -166,20 +194,25 @@ def _captions(captions: Sequence[tuple[float, float, str]]) -> go.Scatter:
     )
 
 
-def _boxes(nodes: Sequence[Node], centres: Sequence[_Pixel], marks: Mapping[str, str]) -> go.Bar:
+def _bars(
+    nodes: Sequence[Node],
+    boxes: Sequence[_Box],
+    centres: Sequence[_Pixel],
+    marks: Mapping[str, str],
+) -> go.Bar:
     """Draw the nodes as bars, because a click anywhere on a bar selects it."""
-    colours = [look(node.status).colour for node in nodes]
+    colours = [AMBER if n.is_untrusted_source else look(n.status).colour for n in nodes]
     marker: dict[str, Any] = {
         "color": [tint(colour, 0.12) for colour in colours],
         "line": {"color": colours, "width": [3.5 if node.id in marks else 1 for node in nodes]},
     }
     return go.Bar(
         orientation="h",
-        base=[x - _BOX_WIDTH / 2 for x, _ in centres],
-        x=[_BOX_WIDTH] * len(nodes),
+        base=[x - box.width / 2 for box, (x, _) in zip(boxes, centres, strict=True)],
+        x=[box.width for box in boxes],
         y=[y for _, y in centres],
-        width=_BOX_HEIGHT,
-        offset=-_BOX_HEIGHT / 2,
+        width=[box.height for box in boxes],
+        offset=[-box.height / 2 for box in boxes],
         marker=marker,
         customdata=[[node.id] for node in nodes],
         hovertext=[canvas.hover(_content(node), node.state.source or "") for node in nodes],
@@ -191,15 +224,22 @@ def _content(node: Node) -> str:
     return glossary.memory(node.state.content, node.id)
 
 
-def _text(node: Node, mark: str | None) -> str:
+def descent(node: Node) -> str:
+    trust = "⚠\N{NO-BREAK SPACE}" * (node.trust is Trust.FOREIGN) + glossary.TRUST[node.trust]
+    if not node.is_root and not node.is_untrusted_source:
+        return f"Derived, {trust}"
+    origin = shorten(glossary.origin(node.state), 30)
+    kind = "Root" if node.is_root else "Derived"
+    return f"{kind}, {origin}" + f", {trust}" * (node.state.likely_origin is not None)
+
+
+def _box(node: Node, mark: str | None, widest: float) -> _Box:
+    """Return a box that is just large enough for the memory's text, status and descent."""
     status = node.status and f"{look(node.status).glyph} {shorten(node.status, 14)}"
-    trust = "⚠ " * (node.trust is Trust.FOREIGN) + glossary.TRUST[node.trust]
-    descent = f"Derived, {trust}"
-    if node.is_root:
-        origin = shorten(glossary.origin(node.state), 30)
-        descent = f"Root, {origin}" + f", {trust}" * (node.state.likely_origin is not None)
-    head = canvas.line(" · ".join(filter(None, [status, mark])), _TEXT_WIDTH)
-    feet = canvas.wrap(descent, _TEXT_WIDTH + 25, 2)  # italics are narrow
-    lines = canvas.wrap(_content(node), _TEXT_WIDTH, _LINES - bool(head) - len(feet))
-    foot = "<br>".join(feet).replace("Root", "<b>Root</b>", node.is_root)
-    return "<br>".join([*[f"<b>{head}</b>"] * bool(head), *lines, f"<i>{foot}</i>"])
+    width = widest - 2 * _PADDING
+    heads = canvas.wrap(" · ".join(filter(None, [status, mark])), width / canvas.BOLD, 2)
+    lines = canvas.wrap(_content(node), width, _TEXT_LINES)
+    feet = canvas.wrap(descent(node), width, 2)
+    needed = max(canvas.BOLD * canvas.widest(heads), canvas.widest([*lines, *feet]))
+    rows = [*(f"<b>{head}</b>" for head in heads), *lines, *(f"<i>{foot}</i>" for foot in feet)]
+    return _Box("<br>".join(rows), needed + 2 * _PADDING, len(rows) * _LINE + 2 * _PADDING)

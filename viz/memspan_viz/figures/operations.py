@@ -19,7 +19,21 @@ _COLOURS = {
 }
 
 
-def draw(operations: Sequence[Operation]) -> go.Figure:
+def in_order(operations: Sequence[Operation]) -> list[Operation]:
+    """Return the steps to draw: the whole turn, and then the rest as they began."""
+    # A call's prompt is recorded once the call is under way, so by time it would follow the answer.
+    sent = {op.call: op.started for op in operations if op.kind is Kind.PROMPT and op.call}
+
+    def place(op: Operation) -> tuple[int, bool]:
+        is_answer = op.kind is Kind.ANSWER
+        return max(op.started, sent.get(op.call or 0, 0) * is_answer), is_answer
+
+    steps = [op for op in operations if op.kind in glossary.OPERATIONS and op.kind is not Kind.TURN]
+    # An inferred turn that goes on is ended again, and its last end covers all of it.
+    return [op for op in operations if op.kind is Kind.TURN][-1:] + sorted(steps, key=place)
+
+
+def draw(operations: Sequence[Operation], room: int) -> go.Figure:
     """Draw a bar for a call that was timed, and a tick for a step that the app only reported."""
     origin = min(op.started for op in operations)
     length = max(max(op.ended for op in operations) - origin, 1)
@@ -51,12 +65,12 @@ def draw(operations: Sequence[Operation]) -> go.Figure:
         canvas.label(start + span, row, _outcome(op), xanchor="left", xshift=6)
         for row, start, span, op in zip(rows, starts, lengths, operations, strict=True)
     ]
-    names = [canvas.line(_name(op), 280) for op in operations]
+    names = [canvas.line(_name(op), min(room / 3, 280)) for op in operations]
     ticks = {"fixedrange": True, "tickfont": {"size": canvas.FONT_SIZE}, "zeroline": False}
     layout = canvas.layout(
         len(rows) * _ROW + _AXIS,
         left=canvas.margin_for(names),
-        right=150,
+        right=canvas.margin_for(map(_outcome, operations)) + 16,
         bottom=_AXIS,
         annotations=labels,
         xaxis={
@@ -64,7 +78,8 @@ def draw(operations: Sequence[Operation]) -> go.Figure:
             "range": [-0.01 * length / size, length / size],
             "ticksuffix": f" {unit}",
             "showgrid": True,
-            "nticks": 7,
+            "nticks": max(room // 140, 3),
+            "tickangle": 0,
         },
         yaxis={
             **ticks,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from memspan_collector.formatting import count, shorten
+from memspan_collector.formatting import count, local_time, shorten
 from memspan_collector.history.selection import Selection
 from memspan_collector.model import Health
 from memspan_collector.presentation import messages
@@ -26,7 +26,7 @@ from memspan_viz.components.markup import (
 )
 from memspan_viz.context import Context
 
-_GAPS_SHOWN = 20
+_GAPS_SHOWN, _UNENDED_SHOWN = 20, 5
 
 
 class _Help(NamedTuple):
@@ -74,10 +74,11 @@ _HELP = {
         "with memspan.turn(question) as turn:",
     ),
     Aspect.ANSWERS: _Help(
-        "Answers",
+        "Answers' text",
         "turns with hits",
         "A turn cannot be found by pasting its answer.",
-        "turn.answer(reply)",
+        "memspan.init(capture_content=True)\n"
+        "# and, unless a model call is recorded:\nturn.answer(reply)",
     ),
     Aspect.USERS: _Help(
         "Who was talking",
@@ -120,7 +121,7 @@ def show(context: Context) -> None:
     put(_verdict(context, len(missing), unread, export))
     if lacking := context.queries.unseen(Selection()):
         put(note(setup_help.unseen_advice(lacking)))
-    put(_losses(health), _sending(export, unread))
+    put(_losses(health), _unended(context), _sending(export, unread))
     if missing:
         put(heading("Not instrumented", "What matters most for diagnosis comes first."))
     for entry in missing:
@@ -147,6 +148,8 @@ def _verdict(
         title = "Some spans never reached the export endpoint"
     elif not health.spans:
         title = "Nothing is recorded yet"
+    elif health.unended_turns:
+        title = f"{count(health.unended_turns, 'turn')} with no end; spans may be missing"
     elif lacking := context.queries.unseen(Selection()):
         title = messages.unseen(lacking)[0]
     elif blind_spots:
@@ -202,6 +205,20 @@ def _losses(health: Health) -> Html:
         for number, name, meaning in tiles
     )
     return join(tag("div.tiles", cards), lists)
+
+
+def _unended(context: Context) -> Html:
+    queries = context.queries
+    if not (total := queries.health.unended_turns):
+        return join()
+    items = [
+        tag("div.item", parts.turn_link(turn, queries), aside(local_time(turn.started)))
+        for turn in queries.turns.unended(_UNENDED_SHOWN)
+    ]
+    meaning = "Each is still running, or its agent was killed, or its last spans never arrived."
+    return join(
+        heading("Turns with no end", meaning), items, parts.folded(total - len(items), "turn")
+    )
 
 
 def _sending(export: export_state.ExportState, unread: int) -> Html:

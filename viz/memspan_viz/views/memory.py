@@ -11,13 +11,13 @@ from memspan_collector.history.earned import Gate
 from memspan_collector.history.facts import Fact
 from memspan_collector.history.memory import Event, Version
 from memspan_collector.history.selection import Selection, cut
-from memspan_collector.history.status import word
+from memspan_collector.history.status import DEPRECATED, is_retired, level, word
 from memspan_collector.model import Operation, TurnSummary
 from memspan_collector.presentation import glossary, messages
 from memspan_collector.queries.queries import Queries
 from memspan_collector.queries.story import Story
 from memspan_viz import address
-from memspan_viz.components import lineage, palette, parts
+from memspan_viz.components import frame, lineage, palette, parts
 from memspan_viz.components.markup import (
     Content,
     Html,
@@ -36,7 +36,6 @@ from memspan_viz.components.markup import (
 from memspan_viz.context import Context
 from memspan_viz.views import memories
 
-_LINEAGE_WIDTH = 1180
 _PROBLEMS_SHOWN, _TURNS_SHOWN, _FACTS_SHOWN = 4, 15, 3
 _HEADLINE, _TEXT_SHOWN = 200, 40_000
 _GATES = {
@@ -56,22 +55,23 @@ _WORDS = re.compile(r"[\u3040-\u9fff]|\w+(?:[:.]\d+)*\s*|\W\s*")
 def show(context: Context) -> None:
     queries = context.queries
     story = queries.story(address.get("memory") or "")
-    put(_header(story))
+    put(_header(story, queries))
     problems = context.findings.problems(Selection(), 0, _PROBLEMS_SHOWN, 3, story.id)
     cards = [parts.problem(problem, queries) for problem in problems.items]
     rest = link(address.to(page="findings", **address.NO_FILTERS), "See all findings")
     put(tag("div.stack", cards, parts.folded(problems.folded, "problem", where=rest)))
     with st.container():
         marks = {story.id: "this memory"}
-        if not lineage.show(context, "Where it came from", [story.id], None, marks, _LINEAGE_WIDTH):
+        if not lineage.show(context, "Where it came from", [story.id], None, marks, frame.room()):
             put(heading("Where it came from", _lone_origin(story)))
+    put(lineage.relatives(story.id, context))
     put(_standing(story))
     put(_statuses(story, queries))
     put(_versions(story, queries))
     put(_reach(story, context))
 
 
-def _header(story: Story) -> Html:
+def _header(story: Story, queries: Queries) -> Html:
     state = story.state
     words = glossary.memory(state.content, story.id)
     title = formatting.shorten(words, _HEADLINE)
@@ -85,7 +85,10 @@ def _header(story: Story) -> Html:
         "id": story.id,
     }
     about = dotted(*(f"{name} {formatting.shorten(v, 100)}" for name, v in fields.items() if v))
-    successor = state.superseded_by
+    successor, timeline = state.superseded_by, None
+    if turn := queries.lookup.last_turn_using(story.id):
+        row_url = address.to(page="timeline", at=turn.id, row=story.id)
+        timeline = link(row_url, "See it on the timeline")
     return tag(
         "div.memory-header",
         aside(link(address.to(page="memories", **memories.list_state()), "← All memories")),
@@ -93,8 +96,7 @@ def _header(story: Story) -> Html:
         tag(
             "div.verdict-line",
             story.status and parts.status(story.status),
-            None if successor else tag("span", glossary.status(story.status), "."),
-            None if story.status else ["The evidence earns it", parts.status(story.earned.status)],
+            None if successor else _status_in_words(story),
             successor
             and tag(
                 "span",
@@ -103,12 +105,24 @@ def _header(story: Story) -> Html:
             ),
             tag("span", "Its write is not known to be committed.") if state.pending else None,
         ),
-        aside(about),
+        aside(about, timeline and [" · ", timeline]),
         fold("The whole text", text(words, _TEXT_SHOWN)) if title != words else None,
         fold("Metadata", text(formatting.text(state.metadata), _TEXT_SHOWN))
         if state.metadata
         else None,
     )
+
+
+def _status_in_words(story: Story) -> Content:
+    """Explain the status, unless it claims more than the evidence bears out."""
+    status, earned = story.status, story.earned
+    is_doubted = level(earned.status) < level(status)
+    if status is not None and not is_doubted:
+        return tag("span", glossary.status(status), ".")
+    failed = sum(gate.passed is False for gate in earned.gates)
+    whose = "says the provider, but the" if status else f"{glossary.status(None)}. The"
+    gates = f"It fails {failed} of {len(earned.gates)} gates." if status and failed else None
+    return [tag("span", f"{whose} evidence earns it"), parts.status(earned.status), gates]
 
 
 def _lone_origin(story: Story) -> str:
@@ -123,17 +137,23 @@ def _lone_origin(story: Story) -> str:
 
 
 def _standing(story: Story) -> Html:
+    said = story.state.reported_status
     reported = tag(
         "div.card",
         aside("The provider says"),
-        tag("div.verdict-line", parts.status(story.status), glossary.status(story.status) + ".")
-        if story.status
+        tag("div.verdict-line", parts.status(said), glossary.status(said) + ".")
+        if said
         else tag("div", "Nothing: it reports no status."),
+        None if word(said) == word(story.status) else aside(_why_retired(story)),
     )
     earned = tag(
         "div.card",
         aside("The recorded evidence earns it"),
-        tag("div.verdict-line", parts.status(story.earned.status), _sentence(story.earned.reason)),
+        tag(
+            "div.verdict-line",
+            parts.status(story.earned.status),
+            parts.sentence(story.earned.reason),
+        ),
     )
     return join(
         heading("How far it can be trusted", "To be canonical, a memory must pass all six gates."),
@@ -146,15 +166,20 @@ def _standing(story: Story) -> Html:
     )
 
 
+def _why_retired(story: Story) -> str:
+    """Say where a status comes from that the provider did not report."""
+    state, cause = story.state, "it was deleted"
+    if not is_retired(state.status) and state.expires_at is not None:
+        cause = f"its expiry passed at {formatting.local_time(state.expires_at)}"
+    elif story.status == DEPRECATED:
+        cause = "it was replaced"
+    return f"memspan shows it as {story.status}, because {cause}."
+
+
 def _gate(gate: Gate) -> Html:
     result = parts.badge(palette.GATES[gate.passed], messages.gate_result(gate))
     name = tag("b", _GATES.get(gate.name, gate.name))
-    return row(name, result, _sentence(gate.detail), _sentence(gate.would_change))
-
-
-def _sentence(words: str) -> str:
-    is_code = "(" in words.partition(" ")[0]
-    return words if is_code else f"{words[:1].upper()}{words[1:]}."
+    return row(name, result, parts.sentence(gate.detail), parts.sentence(gate.would_change))
 
 
 def _reach(story: Story, context: Context) -> Html:
@@ -179,6 +204,11 @@ def _reached(turn: TurnSummary, facts: list[Fact], story: Story, context: Contex
     own = [fact for fact in facts if fact.id == story.id]
     descendants = [fact for fact in facts if fact.id != story.id]
     how: list[Content] = [parts.loaded(fact) for fact in own]
+    how += [
+        aside(f"as version {fact.version.number}")
+        for fact in own
+        if fact.version and fact.version is not story.state.version
+    ]
     how += [
         tag("div", "through ", parts.memory_link(fact.id, fact.content, 90))
         for fact in descendants[:_FACTS_SHOWN]

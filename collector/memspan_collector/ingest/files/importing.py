@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from memspan_collector.ingest.files.json_stream import StrayText
 from memspan_collector.ingest.files.layouts import console
 from memspan_collector.ingest.files.other_signals import Signal
 from memspan_collector.ingest.files.unreadable import NotTraces
-from memspan_collector.model import Arrival, Operation, Rejection
+from memspan_collector.model import Arrival, Bookmark, Operation, Rejection
 from memspan_collector.storage import PathLike, Storage
 
 _BATCH = 2_000
@@ -44,6 +45,8 @@ class ImportReport:
     """Batches of metrics or logs."""
     unit: str = "line"
     """What a rejection's `line` counts: lines, or the messages of a binary file."""
+    not_traces: bool = False
+    """Whether the file is of a kind that memspan does not read, such as an image."""
 
     @property
     def summary(self) -> str:
@@ -85,6 +88,7 @@ class ImportReport:
     def refuse(self, problem: Malformed) -> None:
         """Replace any rejections of single lines with one of the whole file."""
         self.rejected, self.rejections = 1, [Rejection(self.file, _WHOLE_FILE, str(problem))]
+        self.not_traces = isinstance(problem, NotTraces)
 
 
 def import_file(
@@ -112,7 +116,24 @@ def import_file(
             arrivals += store.add(batch)
     report.added, report.known = arrivals[Arrival.NEW], arrivals[Arrival.KNOWN]
     report.pruned = arrivals[Arrival.PRUNED]
+    _save_rejections(storage, report)
     return report
+
+
+def _save_rejections(storage: Storage, report: ImportReport) -> None:
+    """Note in the store what the file lacked, in place of what a file of that name lacked before.
+
+    The causes are left out, since they can quote the file, and `erase` does not read them.
+    """
+    name = f"imported file {os.path.basename(report.file)}"
+    lines = [] if report.not_traces else [max(each.line, 1) for each in report.rejections]
+    cause = "cut off or damaged; import the whole file under the same name"
+    with storage.open_to_add() as store:
+        if lines or name in store.bookmarks():
+            rejections = [Rejection(name, line, cause) for line in lines]
+            store.add_from_file(
+                [], rejections, Bookmark(name), Bookmark(name, line=sys.maxsize - 1)
+            )
 
 
 def _batches(

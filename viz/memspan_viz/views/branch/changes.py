@@ -52,15 +52,15 @@ def _call_choice(branch: Branch) -> None:
     original = branch.original
     if len(original.prompts) < 2 or original.call is None:
         return
-    key = controls.mirror("at", original.call)
     st.number_input(
         f"The model call to change, of {len(original.prompts):,}",
         1,
         len(original.prompts),
         original.call,
-        key=key,
         width=220,
-        on_change=lambda: branch_url.go(original.turn.id, branch.edits, at=st.session_state[key]),
+        **controls.mirror(
+            "at", original.call, lambda n: branch_url.go(original.turn.id, branch.edits, at=n)
+        ),
     )
 
 

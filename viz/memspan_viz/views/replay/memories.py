@@ -11,13 +11,14 @@ from memspan_collector.queries import highlights
 from memspan_collector.queries.knowledge import Known, Shift
 from memspan_collector.rules.findings import Replay
 from memspan_viz import address
-from memspan_viz.components import controls, lineage, parts, spreadsheet
+from memspan_viz.components import controls, frame, lineage, parts, spreadsheet
 from memspan_viz.components.markup import (
     Content,
     Html,
     aside,
     heading,
     link,
+    note,
     put,
     row,
     table,
@@ -30,7 +31,6 @@ from memspan_viz.figures import operations as operations_figure
 from memspan_viz.views.replay import branches
 
 _ROWS_SHOWN, _SEARCHES_SHOWN = 15, 5
-_LINEAGE_WIDTH = 928
 _CHANGES_SHOWN = 15
 _KNOWN_SHOWN = 6
 _SHIFTS = {
@@ -56,7 +56,10 @@ def facts(replay: Replay, context: Context) -> None:
     listed = replay.facts if chosen is None else _hits_of(chosen, replay)
     if not listed:
         return
-    controls.chart(flow.draw(listed, replay.at_fault), "flow")
+    if _room() < flow.NARROWEST:
+        put(note(flow.in_words(listed)))
+    else:
+        controls.chart(flow.draw(listed, replay.at_fault, _room()), "flow")
     if len(listed) > _ROWS_SHOWN:
         listed = sorted(listed, key=lambda f: (f.id not in replay.at_fault, not f.loaded))
     shown = cut(listed, _ROWS_SHOWN, address.number("rows") or 0)
@@ -70,6 +73,10 @@ def facts(replay: Replay, context: Context) -> None:
     )
     if shown.folded:
         spreadsheet.button("turn", lambda: _csv(replay))
+
+
+def _room() -> int:
+    return frame.room(beside_turn_list=True)
 
 
 def _searches(searches: list[Operation], chosen: Operation | None, replay: Replay) -> Content:
@@ -160,9 +167,7 @@ def origins(replay: Replay, context: Context) -> None:
     others = [*(fact.id for fact in replay.facts), *(event.memory for event in replay.changes)]
     ids = list(dict.fromkeys([*replay.at_fault, *loaded, *others]))
     marks = dict.fromkeys(loaded, "in the prompt")
-    lineage.show(
-        context, "Where these memories came from", ids, replay.turn.id, marks, _LINEAGE_WIDTH
-    )
+    lineage.show(context, "Where these memories came from", ids, replay.turn.id, marks, _room())
 
 
 def changes(replay: Replay, context: Context) -> None:
@@ -248,14 +253,12 @@ def _items(members: Slice[Known]) -> Content:
 
 
 def operations(replay: Replay, context: Context) -> None:
-    work = [op for op in replay.operations if op.kind in glossary.OPERATIONS]
+    work = operations_figure.in_order(replay.operations)
     if not work:
         return
-    shown = cut(
-        sorted(work, key=lambda op: op.started), _OPERATIONS_SHOWN, address.number("steps") or 0
-    )
+    shown = cut(work, _OPERATIONS_SHOWN, address.number("steps") or 0)
     guide = "A bar is a timed call. A lone tick is a step that the app reported."
     put(heading("When each step ran", guide))
-    controls.chart(operations_figure.draw(shown.items), "operations")
+    controls.chart(operations_figure.draw(shown.items, _room()), "operations")
     if shown.folded:
         put(parts.pager(shown, _OPERATIONS_SHOWN, "Steps", "steps"))

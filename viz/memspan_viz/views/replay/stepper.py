@@ -72,16 +72,8 @@ def show(turn: TurnSummary, context: Context) -> None:
         put(_play_button(session, number, length, context), width="content")
         put(tag("b.position", f"Turn {number:,} of {length:,}"), width="content")
         if length > 1:
-            key = controls.mirror("step", number)
-            st.slider(
-                "Turn",
-                1,
-                length,
-                number,
-                key=key,
-                label_visibility="collapsed",
-                on_change=lambda: go(st.session_state[key]),
-            )
+            mirrored = controls.mirror("step", number, go)
+            st.slider("Turn", 1, length, number, label_visibility="collapsed", **mirrored)
 
 
 def _play_button(session: str, number: int, length: int, context: Context) -> Html:
