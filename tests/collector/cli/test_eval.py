@@ -70,7 +70,8 @@ def test_each_way_of_finding_a_turn_or_none(recording):
     assert [turn.id for turn in cases[2].candidates] == [theirs.id, mine.id]
     assert cases[4].note == "It was asked, but not by the user u3."
     assert "only part of that turn's message" in cases[5].note
-    assert "The closest is" in cases[6].note and "Where do I live?" in cases[6].note
+    assert "The closest is" in cases[6].note
+    assert "Where do I live?" in cases[6].note
     (case,) = project.eval([{"question": "What is my city?", "answer": "Lima"}], user="u2").cases
     assert case.turn.id == theirs.id
 
@@ -92,7 +93,8 @@ OBJECTS = [{"question": "Où, exactly?", "answer": "café"}, {"Question": ROWS[1
         'question,expected\r\n"Où, exactly?",café\r\nWhich year?,2022'.encode("utf-8-sig"),
         "Question\tExpected answer\nOù, exactly?\tcafé\nWhich year?\t2022\n".encode("utf-16"),
         "sep=;\nQ3;;\n;;\n#; QUESTION ;answer\n1;Où, exactly?;café\n;;\n2;Which year?;2022;\n",
-        'answer, question, expected\nx, "Où, exactly?", "café" \nquestion,expected\nx,Which year?,2022',
+        'answer, question, expected\nx, "Où, exactly?", "café" \n'
+        'question,expected\nx,Which year?,2022',
         '```csv\nquestion,expected\n"Où, exactly?",café\nWhich year?,2022\n```\n',
         json.dumps(OBJECTS, indent=2),
         json.dumps({"name": "set 1", "tags": ["a"], "qa": OBJECTS}),

@@ -17,7 +17,7 @@ from memspan_collector.rules.catalogue import RULES
 from memspan_collector.storage import Storage
 from random_history import SECOND, RandomHistory
 
-VERSION, DIGEST = 2, "2a304dca7ba125a1"
+VERSION, DIGEST = 3, "4863ea13c04fa15f"
 
 # Row numbers depend on the order of Python's sets, so each is replaced by what it stands for.
 NAMED_BY = {"scenes": "key", "memories": "id", "counters": "counts"}
