@@ -94,7 +94,7 @@ OBJECTS = [{"question": "Où, exactly?", "answer": "café"}, {"Question": ROWS[1
         "Question\tExpected answer\nOù, exactly?\tcafé\nWhich year?\t2022\n".encode("utf-16"),
         "sep=;\nQ3;;\n;;\n#; QUESTION ;answer\n1;Où, exactly?;café\n;;\n2;Which year?;2022;\n",
         'answer, question, expected\nx, "Où, exactly?", "café" \n'
-        'question,expected\nx,Which year?,2022',
+        "question,expected\nx,Which year?,2022",
         '```csv\nquestion,expected\n"Où, exactly?",café\nWhich year?,2022\n```\n',
         json.dumps(OBJECTS, indent=2),
         json.dumps({"name": "set 1", "tags": ["a"], "qa": OBJECTS}),
