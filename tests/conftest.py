@@ -23,6 +23,8 @@ os.environ.update(
 )
 for name in [name for name in os.environ if name.startswith(("OTEL_", "MEMSPAN_", "OPENROUTER_"))]:
     del os.environ[name]
+# pytest's workers inherit a width, which would change where the CLI wraps its lines.
+os.environ.pop("COLUMNS", None)
 # The embedding model has to be downloaded, so only tests/providers/semantic uses it.
 os.environ["MEMSPAN_EMBEDDING_MODEL"] = "off"
 

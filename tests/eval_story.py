@@ -7,7 +7,7 @@ Where do I live?,Oakland
 What do I drink?,green tea
 What am I allergic to?,allergic to sesame
 Which instrument do I play?,plays the cello
-What does my sister do?,sister teaches physics in Lyon
+What does my sister do?,sister lectures on chemistry in Lyon
 Do I own a [red]<b>boat</b>?,yes
 """
 

@@ -114,7 +114,7 @@ class StoreBehaviour:
 
     def test_a_search_without_its_filter_is_a_leak(self, recording, store):
         for user, text in [("u1", FACT), ("u2", OTHER)]:
-            with memspan.turn(text, user=user):
+            with memspan.turn(f"Remember this: {text}", user=user):
                 store.add_texts([text], [{"user_id": user}], ids=[user])
         with memspan.turn("Where is it?", user="u1") as turn:
             turn.prompt(store.similarity_search(FACT, filter=self.only("u1"))[0].page_content)

@@ -92,6 +92,7 @@ def _members(project, turn):
     replay, story = project.show(turn), project.memory("oak")
     scene, inquiry = project.dataset.queries().scene(turn)
     fact, finding = replay.loaded[0], replay.findings[0]
+    evaluation = project.eval([{"turn": turn, "expected": "Oakland"}])
     with memspan.testing.record() as recorded:
         with memspan.turn("Hello") as live:
             pass
@@ -107,6 +108,8 @@ def _members(project, turn):
             "Finding": finding,
             "Clue": finding.evidence[0],
             "Diagnosis": project.why(turn, "Oakland"),
+            "Evaluation": evaluation,
+            "Evaluated case": evaluation.cases[0],
             "Story": story,
             "Earned": story.earned,
             "Gate": story.earned.gates[0],

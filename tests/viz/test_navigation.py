@@ -117,8 +117,8 @@ def _relay(socket, sent, received):
     server.on_message(lambda message: (received.append(message), socket.send(message)))
 
 
-def test_new_findings_are_offered_and_filters_are_kept(page, viewer):
-    url, folder = viewer
+def test_new_findings_are_offered_and_filters_are_kept(page, serve, folder):
+    url = serve()  # the test counts every memory, so it needs a recording of its own
     memspan.init(folder.path)
     asked(note("old-0", "Drinks coffee", status="deprecated"))
     page.goto(f"{url}/?page=findings&user=u1")

@@ -47,7 +47,7 @@ def activities(scene: Scene) -> set[tuple[str, int]]:
     for op in scene.operations:
         if op.mentions or op.kind not in (Kind.TURN_START, Kind.TURN, Kind.ANSWER):
             found.update((topic, op.ended) for topic in _topics(op, scene))
-    if said := user_passages.key(user_passages.typed(scene)):
+    if said := user_passages.key(scene.typed):
         found.add((subject(Topic.SAID, said), scene.started))
         found.add((_speaker(scene), scene.started))
         if scene.user is not None:

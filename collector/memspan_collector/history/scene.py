@@ -17,7 +17,8 @@ from memspan_collector.history.facts import (
 )
 from memspan_collector.history.history import History
 from memspan_collector.history.memory import Change, Event
-from memspan_collector.model import Operation, TurnSummary
+from memspan_collector.history.user_passages import last_entry
+from memspan_collector.model import Message, Operation, TurnSummary
 
 
 @dataclass(eq=False)
@@ -76,6 +77,12 @@ class Scene:
         return None if self.turn is None else self.turn.input
 
     @property
+    def typed(self) -> str:
+        """What the user said: the question, or its last entry if it is a transcript."""
+        question = self.question or ""
+        return last_entry(question) or question
+
+    @property
     def last(self) -> Operation:
         """The last operation of the turn's own work, before later feedback or side calls."""
         work = (
@@ -93,6 +100,11 @@ class Scene:
     @property
     def main_prompts(self) -> list[Operation]:
         return [op for op in self.of_kind(Kind.PROMPT) if op.call not in self.side_calls]
+
+    @property
+    def main_messages(self) -> list[list[Message]]:
+        """Each main prompt's messages. A side call may summarise another user's session."""
+        return [op.messages for op in self.main_prompts if op.messages]
 
     @property
     def finished(self) -> bool:

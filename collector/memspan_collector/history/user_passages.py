@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from memspan._text.normalize import normalize
 from memspan_collector.model import Message
-
-if TYPE_CHECKING:
-    from memspan_collector.history.scene import Scene
 
 _MAX_COMPARED = 2_000
 # A speaker, after any bullet or time stamp: `User:`, `- ann (09:30):`, `[user]` or `<human>`.
@@ -37,18 +34,12 @@ class UserPassage(NamedTuple):
     message: Message
     """The message of the prompt that holds the passage."""
     has_speaker: bool
-    """False for a bare line, which nothing taints as part of a conversation."""
+    """False for a bare line, which nothing marks as part of a conversation."""
 
 
 def key(text: str | None) -> str:
     """Return a key that is equal for copies of a message, whatever their formatting."""
     return _cached_normalize(text[:_MAX_COMPARED]) if text else ""
-
-
-def typed(scene: Scene) -> str:
-    """Return what the user said: the question, or its last entry if it is a transcript."""
-    question = scene.question or ""
-    return last_entry(question) or question
 
 
 def last_entry(text: str) -> str | None:
@@ -59,14 +50,9 @@ def last_entry(text: str) -> str | None:
     return entries[-1][1]
 
 
-def prompts(scene: Scene) -> list[list[Message]]:
-    """Return the main prompts only, since a side call may summarise another user's session."""
-    return [op.messages for op in scene.main_prompts if op.messages]
-
-
-def in_scene(scene: Scene) -> Iterator[UserPassage]:
+def in_prompts(prompts: Iterable[list[Message]]) -> Iterator[UserPassage]:
     """Yield the passages of each distinct message once, since a tool loop repeats messages."""
-    for message in dict.fromkeys(chain.from_iterable(prompts(scene))):
+    for message in dict.fromkeys(chain.from_iterable(prompts)):
         yield from in_message(message)
 
 

@@ -73,10 +73,10 @@ def unseen(
 
 def _carries_history(scene: Scene, inquiry: Inquiry) -> bool:
     """Return whether a prompt has an earlier turn's message. Few-shot examples do not count."""
-    question = {user_passages.key(scene.question), user_passages.key(user_passages.typed(scene))}
+    question = {user_passages.key(scene.question), user_passages.key(scene.typed)}
     return any(
         passage.key not in question and inquiry.activity.was_said(passage.key, scene.started - 1)
-        for passage in user_passages.in_scene(scene)
+        for passage in user_passages.in_prompts(scene.main_messages)
     )
 
 

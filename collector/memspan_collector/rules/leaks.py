@@ -39,11 +39,11 @@ _FIRST_PERSON = re.compile(r"\b(?:i|my)\b")
 def message_leak(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     if (user := scene.user) is None:
         return
-    for passage in user_passages.in_scene(scene):
+    for passage in user_passages.in_prompts(scene.main_messages):
         source = _source(passage, user, scene, inquiry)
         if source is None or _came_from_memory(passage, scene, inquiry):
             continue
-        said = formatting.quote(user_passages.typed(source))
+        said = formatting.quote(source.typed)
         yield Sighting(
             f"{source.user} said {said}, and it is in a prompt for {user}.",
             evidence=[
@@ -79,7 +79,7 @@ def _is_distinctive(key: str) -> bool:
 
 def _is_part_of_template(key: str, first_said: Scene) -> bool:
     """Return whether the text belongs to the app's prompt template, like a worked example."""
-    prompt = next(iter(user_passages.prompts(first_said)), [])
+    prompt = next(iter(first_said.main_messages), [])
     copies = sum(NormalizedText.of(message.text).words.count(f" {key} ") for message in prompt)
     # An app that saves the question first also has it as a hit, or at the end of its transcript.
     saved = [str(fact.content) for fact in first_said.loaded]
@@ -95,7 +95,7 @@ def _has_other_reply(passage: UserPassage, scene: Scene, source: Scene) -> bool:
     answer = claims.claim((source.turn and source.turn.output) or "")
     if passage.message.role != "user" or not answer.stems:
         return False
-    prompt = next(prompt for prompt in user_passages.prompts(scene) if passage.message in prompt)
+    prompt = next(prompt for prompt in scene.main_messages if passage.message in prompt)
     following = prompt[prompt.index(passage.message) + 1 :]
     exchange = list(takewhile(lambda message: message.role != "user", following))
     if not exchange or exchange[-1].role != "assistant":

@@ -31,7 +31,7 @@ _SPOKEN = re.compile(r"^\W*(?:user|human|assistant|ai)\W*:.*", re.IGNORECASE | r
     without_text="could not run",
 )
 def question_missing(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
-    question, prompts = user_passages.typed(scene).strip(), scene.main_prompts
+    question, prompts = scene.typed.strip(), scene.main_prompts
     if not question or not prompts or not scene.whole:
         return
     if not all(map(chat_history.is_fully_recorded, prompts)):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from memspan_collector import formatting
-from memspan_collector.history import claims, user_passages
+from memspan_collector.history import claims
 from memspan_collector.history.facts import Fact
 from memspan_collector.history.history import DERIVATIONS, by_position
 from memspan_collector.history.inquiry import Inquiry
@@ -53,7 +53,7 @@ def _is_unconfirmed(fact: Fact, scene: Scene, inquiry: Inquiry) -> bool:
     """Return whether a loaded fact of inferred origin has neither the user nor a witness for it."""
     if fact.then.is_transcript or fact.version is not fact.then.version:
         return False
-    if attribution.states(user_passages.typed(scene), fact.content):
+    if attribution.states(scene.typed, fact.content):
         return False
     return not inquiry.taint.is_vouched_for(fact.id, fact.moment.position)
 

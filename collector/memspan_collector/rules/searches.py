@@ -193,7 +193,7 @@ def _before_the_prompt(scene: Scene) -> list[Operation]:
 
 def _searched_in_time(scene: Scene) -> bool:
     """Return whether the turn searched for its own question, or there is no telling."""
-    question = user_passages.typed(scene)
+    question = scene.typed
     queries = [search.query or "" for search in _before_the_prompt(scene)]
     if not question or any(question in query for query in queries):
         return True

@@ -147,7 +147,7 @@ def test_the_documented_rule_runs_from_the_command_line_and_as_a_plugin(recordin
 
 def test_the_documented_notebook_runs_on_the_demo(folder):
     folder.text("demo", "--no-ui")
-    done = folder.python(blocks("debug.md", "python")[0])
+    done = folder.python(blocks("debug.md", "python")[-1])
     assert (done.stderr, done.stdout.splitlines()[1:]) == ("", ["not_loaded", "deprecated"])
 
 

@@ -9,9 +9,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import memspan
+from chat import chatting
 from memspan import Record, Verb
 from memspan import conventions as names
 from memspan._otlp import destination
+from model_server import ToolCall
 
 CANARY = "canary"
 GEN_AI = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -42,6 +44,11 @@ def say_it_everywhere():
         turn.prompt([{"role": "system", "content": record.content}, {CANARY: CANARY}])
         turn.answer(CANARY)
         turn.feedback(False, CANARY)
+        with chatting() as chat:
+            chat.server.reply = lambda request: ToolCall("look", {"for": CANARY})
+            tools = [{"type": "function", "function": {"name": "look", "description": CANARY}}]
+            asked = [{"role": "user", "content": CANARY}]
+            chat.client.chat.completions.create(model="m", messages=asked, tools=tools)
         notes.add(CANARY)
     assert memspan.flush()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from memspan_collector.history import user_passages
 from memspan_collector.history.activity_index import ActivityIndex
 from memspan_collector.history.history import History
 from memspan_collector.history.memory import Event, State
@@ -45,7 +44,7 @@ class Confirmations:
 
     def _confirming_turn(self, write: Event) -> Scene | None:
         for place, turn in enumerate(self._activity.turns_after(write.operation, _TURNS_READ)):
-            said = user_passages.typed(turn)
+            said = turn.typed
             # A "yes" answers only the reply just before it, and cannot vouch for a page.
             is_answer = place == 0 and write.after.likely_origin == "model"
             if (is_answer and cues.agrees(said)) or attribution.states(said, write.after.content):
