@@ -142,6 +142,11 @@ def lacks_name(own: frozenset[str], name: str) -> bool:
     )
 
 
+def words_for(wanted: frozenset[str], text: str) -> list[str]:
+    """Return the words of a text that have one of these terms, in lower case."""
+    return [word.lower() for word, term in _words(text) if term in wanted]
+
+
 def all_text(content: Any) -> str:
     if isinstance(content, dict):
         return "\n".join(f"{key} {all_text(value)}" for key, value in content.items())

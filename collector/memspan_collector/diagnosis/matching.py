@@ -22,6 +22,7 @@ from memspan_collector.diagnosis.expectation import (
     lacks_name,
     terms,
     terms_of,
+    words_for,
 )
 from memspan_collector.diagnosis.stages import Diagnosis
 from memspan_collector.history import claims
@@ -39,6 +40,9 @@ _PASSAGE, _PASSAGES_COMPARED = 300, 2
 _NEIGHBOURS, _FEW_NEIGHBOURS, _CROWDED = slice(2, 10), 0.12, 0.6
 # Two words between these similarities are alternatives, like "vanilla" and "chocolate".
 _SAME_KIND, _SYNONYM = 0.25, 0.75
+_RELATED = 0.5
+# With no more words than this beyond those of the question, a text states a single value.
+_SHORT_ANSWER = 3
 # Words that more memories than this have do not pick out one fact.
 _FEW_MEMORIES = 2
 # Among only a few memories every word would look common, so rarity assumes at least this many.
@@ -194,6 +198,8 @@ class FactMatcher:
         found = [self.evidence(p) for p in self._passages(text) if fit or not self._contradicts(p)]
         score = max(map(self._weighted, found), default=NO_MATCH)
         if not fit:
+            if score > POSSIBLE and self._may_have_another_word(text):
+                return POSSIBLE
             return score if self.has_meaning else min(score, SURE - _BELOW_THE_BEST)
         if self.has_meaning and self._is_common:
             return score
@@ -229,6 +235,7 @@ class FactMatcher:
             fact.is_denied_by(text)
             or fact.has_another_number(text)
             or fact.has_swapped_characters(text)
+            or self._has_another_name_instead(text)
         ):
             return True
         if (swapped := fact.swapped_words(text)) is None:
@@ -236,6 +243,34 @@ class FactMatcher:
         similarity = self._similarity(*map(str.lower, swapped))
         are_names = all(word[0].isupper() for word in swapped)
         return not self.has_meaning or are_names or _SAME_KIND < similarity < _SYNONYM
+
+    def _has_another_name_instead(self, text: str) -> bool:
+        """Return whether a short text lacks the fact's name, and has one of its own.
+
+        Two cities or two weekdays are so close in meaning that a model takes one for the other.
+        """
+        own = terms_of(text)
+        wanted = self._names(self.expected.text, alone=True) - self._asked
+        if not wanted or len(own - self._asked - self.expected.terms) > _SHORT_ANSWER:
+            return False
+        initials = "".join(word[0] for word in text.split()[1:] if word[0].isupper()).lower()
+        if initials[1:] and any(name.startswith(initials) for name in wanted):
+            return False
+        return all(lacks_name(own, name) for name in wanted) and self._has_other_names(text)
+
+    def _may_have_another_word(self, text: str) -> bool:
+        """Return whether a short text answers the question with a word that is only related.
+
+        A model cannot tell "violin" against "cello" from "developer" against "programmer".
+        """
+        fact, own = self.expected, terms_of(text) - self._asked - _LIGHT_WORDS
+        new = fact.terms - self._asked - _LIGHT_WORDS
+        if max(len(new), len(own)) > _SHORT_ANSWER or new & fact.found_in(text):
+            return False
+        if claims.claim(text).negated != fact.claim.negated:
+            return False  # "eats no meat" names the opposite of "vegetarian", and agrees with it
+        pairs = product(words_for(new, fact.text), words_for(own, text))
+        return _RELATED < max((self._similarity(*pair) for pair in pairs), default=0) < _SYNONYM
 
     def _passages(self, text: str) -> list[str]:
         """Return a short text whole, or the sentences of a long one that share the most words."""

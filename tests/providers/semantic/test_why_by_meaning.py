@@ -71,6 +71,25 @@ def test_a_missing_fact_names_the_loaded_memory_that_says_otherwise(why, questio
     assert (found["stage"], found["competitors"]) == ("never_stored", [rival] if rival else [])
 
 
+@pytest.mark.parametrize(
+    ("stored", "question", "typed", "stage"),
+    [
+        ("Lives in San Francisco", "Where do I live?", "Oakland", "never_stored"),
+        ("Lives in Munich", "Where do I live?", "I moved to Berlin", "never_stored"),
+        ("Meeting is on Monday", "When is the meeting?", "Tuesday", "never_stored"),
+        ("Favourite colour is blue", "What is my favourite colour?", "green", "unknown"),
+        ("Plays the violin", "What instrument do I play?", "cello", "unknown"),
+        ("Lives in New York", "Where do I live?", "NYC", "loaded"),
+        ("Works as a physician", "What is my job?", "doctor", "loaded"),
+        ("Does not eat meat", "What is my diet?", "vegetarian", "loaded"),
+    ],
+)
+def test_a_value_of_the_same_kind_is_not_the_same_value(recording, stored, question, typed, stage):
+    memspan.store(only := note("only", stored))
+    question = asked(only, said=question)
+    assert recording.json("why", question.id, "--expect", typed)["stage"] == stage
+
+
 def test_a_store_that_predates_the_recording_may_hold_more(why):
     found = why(asked(note("old", "Plays the oboe")), "my blood group is O negative")
     assert found["stage"] == "unknown"
