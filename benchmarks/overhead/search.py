@@ -78,7 +78,7 @@ def rows() -> Iterator[Row]:
 
 def peer_rows() -> Iterator[Row]:
     for name, how in _PEERS.items():
-        pins = child.BENCHMARKS / "sdk" / "peers" / f"{name}.txt"
+        pins = child.BENCHMARKS / "overhead" / "peers" / f"{name}.txt"
         version = re.findall(rf"^{name}==(\S+)", pins.read_text(), re.MULTILINE)[0]
         what = f"10-hit search, {name} {version} {how}: thread; process"
         python = _environment(name, pins)

@@ -53,6 +53,8 @@ def _in_place_of_the_question(
     prompt: Operation, question: str, scene: Scene, inquiry: Inquiry
 ) -> str | None:
     """Say how the prompt ends, or return None if it may hold the question in other words."""
+    if prompt.messages and prompt.messages[-1].role == "summary":
+        return None  # the model's server was sent the question, and compacted the whole prompt
     spoken = [m for m in prompt.messages or () if m.role not in ("system", "developer", "summary")]
     last = spoken[-1] if spoken else None
     summary = next(filter(None, map(chat_history.introduced_summary, prompt.messages or ())), None)

@@ -1,5 +1,6 @@
 """Prompts that lack their question, were cut, repeat themselves or hold an error as a summary."""
 
+import httpx
 import pytest
 from langchain_core.messages import convert_to_openai_messages, trim_messages
 from langgraph.graph import START, MessagesState, StateGraph
@@ -7,7 +8,7 @@ from langgraph.store.memory import InMemoryStore
 
 import memspan
 from chat import chatting
-from model_server import Raw
+from model_server import Raw, model_server
 from rule_stories import alarms, findings, why
 from scenario import SF, TEA, asked, note, told, turn
 
@@ -59,6 +60,22 @@ def test_what_stands_in_place_of_the_question(chat, recording, messages, ending)
     assert [(f["rule"], ending in f["message"]) for f in found] == [
         ("question-missing", True)
     ] * bool(ending)
+
+
+def test_a_server_that_compacts_the_prompt_was_asked_the_question(recording):
+    blocks = [
+        {"type": "compaction", "content": "They spoke of bread."},
+        {"type": "text", "text": "It is cancelled."},
+    ]
+    reply = Raw({"type": "message", "role": "assistant", "content": blocks})
+    with model_server() as server:
+        server.reply = lambda request: reply
+        asked_for = {"model": "m", "messages": [{"role": "user", "content": QUESTION}]}
+        edits = {"context_management": {"edits": [{"type": "compact_20260112"}]}}
+        httpx.post(f"{server.url}/messages", json=asked_for | edits)
+    (recorded,) = recording.turns()
+    assert why(recording, recorded["id"], "They spoke of bread")[0] == "loaded"
+    assert findings(recording) == []
 
 
 def test_a_job_and_a_partly_declared_prompt_have_no_question_to_lack(chat, recording):
