@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-providers bench lint install docs pins release-files
+.PHONY: demo test test-slow test-providers bench lint install docs pins release-files
 
 demo: .venv/demo-installed
 	$(BIN)/memspan demo $(ARGS)
 
 # Many tests start a Python, and each would otherwise compile memspan again.
 test: .venv/dev-installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: .venv/dev-installed
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal -m slow $(ARGS)
 
 test-providers: .venv/dev-installed
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python tests/providers/run.py $(ARGS)

@@ -36,6 +36,15 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail if any test is skipped.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that start a browser or ClickHouse, which `make test` leaves out."""
+    for item in items:
+        store = item.callspec.params.get("db") if hasattr(item, "callspec") else None
+        if {"browser", "_clickhouse"} & {*item.fixturenames} or store in ("clickhouse", "cluster"):
+            item.add_marker("slow")
+
+
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
