@@ -68,7 +68,7 @@ class StoreConformance(Conformance):
 
     def test_a_search_without_its_filter_is_a_leak(self, subject, recorded):
         for number, user in enumerate(["u1", "u2"]):
-            with memspan.turn(FACT, user=user):
+            with memspan.turn("Remember this.", user=user):
                 subject.do("put", {number: FACT}, user)
         with memspan.turn("Where is it?", user="u1") as turn:
             turn.prompt(subject.texts(subject.do("search", FACT, "u1"))[0])
