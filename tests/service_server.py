@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -98,6 +99,8 @@ class Blocking:
 
     def __call__(self, *args, **kwargs):
         async def awaited():
+            # The first releases of mem0 lose a write when two threads commit to SQLite at once.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
             return await result
 
         result = self._target(*args, **kwargs)

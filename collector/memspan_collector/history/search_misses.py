@@ -148,6 +148,8 @@ def _is_live_for(memory: Memory, search: Operation) -> bool:
         state.store == search.store or memory.id.startswith(f"{search.store}/")
     ):
         return False
+    if search.provider == "mem0" and memory.id.startswith("relation/"):
+        return False  # mem0 searches its graph apart, and that is recorded only if it has hits
     stored = last_stored(memory, search)
     return stored.provider == search.provider and stored.ended <= search.started
 

@@ -139,13 +139,17 @@ def test_a_tool_is_read_unless_its_output_is_dropped(folder, tmp_path):
     def reply(request):
         if "input" in request:  # openlit records nothing of a response that has no usage
             usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+            usage |= {"input_tokens_details": {}, "output_tokens_details": {}}
             return Raw({"id": "r", "status": "completed", "output": [], "usage": usage})
         return "Tea." if request["messages"][1:] else ToolCall("search_memory", {"query": "tea"})
 
     work = """
         question = {"role": "user", "content": "What do I drink?"}
         with start("agent", attributes=attributes):
-            asked = model.chat.completions.create(model="m", messages=[question]).choices[0].message
+            # openlit records a reply's tool calls only if the request offered tools.
+            tools = [{"type": "function", "function": {"name": "search_memory"}}]
+            first = model.chat.completions.create(model="m", messages=[question], tools=tools)
+            asked = first.choices[0].message
             result = {"role": "tool", "tool_call_id": asked.tool_calls[0].id, "content": FACTS[0]}
             model.chat.completions.create(model="m", messages=[question, asked.to_dict(), result])
         with start("agent", attributes=attributes):

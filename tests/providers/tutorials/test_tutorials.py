@@ -138,7 +138,9 @@ def test_why_tells_a_loaded_fact_from_a_lost_one_and_one_never_said(recordings, 
     assert reason in lost["message"]
     unsaid = why(recording, "plays the oboe")
     if name == "dspy tools":
-        assert unsaid["stage"] == "never_stored"
+        # Without the embedding model, a stored memory may say it in other words.
+        assert (unsaid["stage"], unsaid["memories"]) == ("unknown", [])
+        assert "No memory was found to hold" in unsaid["message"]
     else:
         assert "nor in the 4 earlier turns" in unsaid["message"]
 
