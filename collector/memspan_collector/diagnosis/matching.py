@@ -195,7 +195,11 @@ class FactMatcher:
         fact = self.expected
         if not (fit := fact.fit(text)) and (text not in self._compared or self._is_remote(text)):
             return NO_MATCH
-        found = [self.evidence(p) for p in self._passages(text) if fit or not self._contradicts(p)]
+        found = [
+            self.evidence(passage)
+            for passage in self._passages(text)
+            if fit or not (self._contradicts(passage) or self._has_another_name_instead(passage))
+        ]
         score = max(map(self._weighted, found), default=NO_MATCH)
         if not fit:
             if score > POSSIBLE and self._may_have_another_word(text):
@@ -235,7 +239,6 @@ class FactMatcher:
             fact.is_denied_by(text)
             or fact.has_another_number(text)
             or fact.has_swapped_characters(text)
-            or self._has_another_name_instead(text)
         ):
             return True
         if (swapped := fact.swapped_words(text)) is None:

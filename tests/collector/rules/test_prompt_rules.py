@@ -135,6 +135,15 @@ def test_one_passage_under_several_ids(recording):
     assert (found.get(once.id), found[twice.id], found[thrice.id]) == (None, "info", "warning")
 
 
+def test_a_transcript_may_hold_the_same_reply_many_times(recording):
+    replies = [
+        note(f"event-{n}", "Noted, thank you very much", tier="episodic", origin="model")
+        for n in range(3)
+    ]
+    asked(*replies)
+    assert findings(recording) == []
+
+
 @pytest.mark.parametrize("piles_up", [True, False])
 def test_memories_that_pile_up_in_the_history(chat, recording, piles_up):
     store, history = InMemoryStore(), []

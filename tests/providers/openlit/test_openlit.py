@@ -139,7 +139,8 @@ def test_a_tool_is_read_unless_its_output_is_dropped(folder, tmp_path):
     def reply(request):
         if "input" in request:  # openlit records nothing of a response that has no usage
             usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
-            usage |= {"input_tokens_details": {}, "output_tokens_details": {}}
+            usage["input_tokens_details"] = {"cached_tokens": 0}
+            usage["output_tokens_details"] = {"reasoning_tokens": 0}
             return Raw({"id": "r", "status": "completed", "output": [], "usage": usage})
         return "Tea." if request["messages"][1:] else ToolCall("search_memory", {"query": "tea"})
 

@@ -31,7 +31,8 @@ def phoenix(tmp_path_factory):
         server.kill()
 
 
-def test_a_retrieval_shows_as_documents(folder, phoenix):
+def test_a_retrieval_shows_as_documents(folder, phoenix, monkeypatch):
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "openinference.project.name=facts")
     # Phoenix is still starting, so these spans wait in the outbox.
     memspan.init(folder.path, endpoint=phoenix.url, export_content=True, openinference=True)
     hits = [Record(f"m{n}", f"Fact number {n} of many", score=1 - n / 100) for n in range(50)]
@@ -45,7 +46,8 @@ def test_a_retrieval_shows_as_documents(folder, phoenix):
         return memspan.flush()
 
     def stored():
-        found = requests.get(f"{phoenix.url}/v1/projects/default/spans", timeout=60).json()["data"]
+        answer = requests.get(f"{phoenix.url}/v1/projects/facts/spans", timeout=60)
+        found = answer.json()["data"] if answer.ok else []
         return len(found) == len(folder.spans()) and {span["name"]: span for span in found}
 
     until(delivered)
