@@ -183,6 +183,7 @@ def test_a_file_replays_as_its_twin(folder, take, twins, name):
         ("the console", "}\n{", "}\nNo line break: {", "not JSON"),
         ("Phoenix's CSV", ",0000000000000017,", ",1.70E+15,", "context.span_id is not 16 hex"),
         ("Phoenix's CSV", "'document.score': -0.25}]", "", "retrieval.documents is cut off"),
+        ("Phoenix's CSV", "[{'document.", "[{\u2018document.", "not a plain Python value"),
         ("Phoenix's CSV", "15:06:43+00:00", "15:06", "start_time is not an ISO 8601 time"),
     ],
 )
@@ -192,6 +193,17 @@ def test_a_bad_span_is_named_and_the_rest_go_in(take, name, good, bad, cause):
     assert problem.startswith("file, line ")
     assert cause in problem
     assert report.added + report.other == len(SPANS) - 1
+
+
+@pytest.mark.parametrize("constant", ["NaN", "-Infinity"])
+@pytest.mark.parametrize("name", ["the console", "Phoenix's download", "ids in base64"])
+def test_a_score_that_is_no_number_costs_only_the_score(folder, take, name, constant):
+    text = FILES[name][1]()
+    assert "-0.25" in text
+    assert take(text.replace("-0.25", constant)).problems == []
+    first = folder.turns()[0]
+    rows = folder.rows(first["id"]).values()
+    assert [(row["loaded"], row["score"] is None) for row in rows] == [(True, False), (False, True)]
 
 
 def test_a_table_that_lacks_a_column_is_refused(take):

@@ -18,7 +18,8 @@ _SPAN_KEY = re.compile(r'\A\{\s*(?:"|\Z)|"(?:span_id|attributes|resource)"')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # An error this near the end of what has been read may only mean that the value goes on.
 _LONGEST_TOKEN = 16
-_DECODER = json.JSONDecoder()
+# Python's json module writes a score that is not a number as NaN, which is read as no value.
+_DECODER = json.JSONDecoder(parse_constant=lambda name: None)
 # A small gzip file can unpack to gigabytes, so text that holds no value is read only so far.
 _MAX_EXCESS_BLANK = 1024 * 1024
 _MAX_SKIPPED = 128 * 1024 * 1024
@@ -79,7 +80,7 @@ class _Stream:
         line = self.line
         while True:
             try:
-                _, end = _DECODER.raw_decode(self._buffer, self._position)
+                value, end = _DECODER.raw_decode(self._buffer, self._position)
                 break
             except json.JSONDecodeError as error:
                 ahead, cause = (
@@ -106,6 +107,8 @@ class _Stream:
         self._advance(end)
         try:  # parse again, with the strict parser that all other input goes through
             check_decoded(source)
+            if "NaN" in source or "Infinity" in source:
+                source = json.dumps(value)
             return line, json_decoder.loads(source.encode())
         except Malformed as problem:
             return line, problem
