@@ -87,8 +87,7 @@ def of_operation(op: Operation) -> Iterator[Sample]:
         yield Sample(ALL_WRITES)
         if op.failed:
             yield Sample(FAILED_WRITES)
-    # A prompt's span covers only its recording, and its answer's span covers the model call.
-    if op.kind is not Kind.PROMPT and (nanoseconds := duration(op)) is not None:
+    if (nanoseconds := duration(op)) is not None:
         yield Sample(DURATION, nanoseconds / 1e9, (op.kind.value,))
 
 

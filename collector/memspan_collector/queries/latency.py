@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from memspan.conventions import Kind
 from memspan_collector.history.selection import TURN_KINDS, provider_of
 from memspan_collector.model import Operation
 
-_ORDER = [Kind.TURN, Kind.RETRIEVE, Kind.LOAD, Kind.PROMPT, *Kind]
+_ORDER = [Kind.TURN, Kind.RETRIEVE, Kind.LOAD, Kind.PROMPT, Kind.ANSWER, *Kind]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,15 +30,35 @@ class Latency:
 
 
 def duration(op: Operation) -> int | None:
-    """Return None for an operation that the app reported afterwards, which has no real timing."""
+    """Return None for an operation whose span covers only the moment that it was recorded.
+
+    That holds for one that the app reported afterwards, or that was inferred from a tool call. It
+    holds for a prompt too, since the answer's span covers the model call.
+    """
+    if op.kind is Kind.PROMPT or op.is_from_tool_call:
+        return None
     timed = op.kind is Kind.TURN or op.method or op.provider or op.model
     return op.ended - op.started if timed and op.ended > op.started else None
 
 
-def latencies(operations: Iterable[Operation]) -> list[Latency]:
-    groups: dict[tuple[Kind, str | None], list[Operation]] = defaultdict(list)
+def whole_turns(operations: Iterable[Operation]) -> list[Operation]:
+    """Return one span for each turn. An inferred turn has one for each of its model calls."""
+    turns: dict[str | None, Operation] = {}
     for op in operations:
-        if op.kind is Kind.TURN or op.kind not in TURN_KINDS:
+        if op.kind is Kind.TURN:
+            started = turns.get(op.turn, op).started
+            turns[op.turn] = whole = copy.copy(op)
+            whole.started = min(started, op.started)
+    return list(turns.values())
+
+
+def latencies(operations: Iterable[Operation]) -> list[Latency]:
+    operations = list(operations)
+    groups: dict[tuple[Kind, str | None], list[Operation]] = defaultdict(list)
+    if turns := whole_turns(operations):
+        groups[Kind.TURN, None] = turns
+    for op in operations:
+        if op.kind not in TURN_KINDS or (op.kind is Kind.ANSWER and duration(op)):
             # A reported operation names its store only in its records, and may have none.
             provider = op.model or (provider_of(op) if duration(op) else None)
             groups[op.kind, provider].append(op)

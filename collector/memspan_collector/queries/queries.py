@@ -336,6 +336,9 @@ class Queries:
         (scene, inquiry), number = self._scene(turn.id), self.turns.number(turn)
         earlier = [self.turn_at(session_key(turn), number - 1)] if number > 1 else []
         previous = next(iter(inquiry.load([IN_TURN + each.id for each in earlier])), None)
+        # Turns that name no session are listed together, whoever their users are.
+        if previous and turn.session is None and previous.user != scene.user:
+            previous = None
         database, ended = self.view.database, scene.last.ended
         near = within_reach(database, turn, ended, _MEMORIES_COMPARED)
         ids = {*near.items, *(event.memory for event in scene.events)}

@@ -129,6 +129,35 @@ def test_latency_counts_timed_calls_only():
     assert (verb.calls, verb.median) == (1, None)
 
 
+def test_latency_times_a_model_by_its_answer_and_an_inferred_turn_once():
+    def op(kind, started, ended, **fields):
+        return Operation("t", "s", kind, started, ended, turn="one", **fields)
+
+    rows = latencies(
+        [
+            op(Kind.PROMPT, 0, 1, model="m"),
+            op(Kind.TURN, 0, 40),
+            op(Kind.ANSWER, 50, 90, model="m"),
+            op(Kind.TURN, 50, 90),
+        ]
+    )
+    assert [(row.kind, row.calls, row.median) for row in rows] == [
+        (Kind.TURN, 1, 90),
+        (Kind.PROMPT, 1, None),
+        (Kind.ANSWER, 1, 40),
+    ]
+
+
+def test_without_sessions_another_users_turn_is_not_the_turn_before(queries):
+    for user in ("u2", "u1"):
+        with memspan.turn("Hello", user=user) as last:
+            last.retrieve("q", [own := note(user, f"A note of {user}", owner=user)])
+            last.load([own])
+    asked = queries()
+    known = asked.knowledge(asked.turn(last.id), 5)
+    assert ([k.id for k in known.in_context.items], known.stable.items) == (["u1"], [])
+
+
 def test_knowledge_is_as_of_the_turn_and_the_users_own(queries):
     told(SF, TEA, note("dog", "Has a dog called Rex"))
     told(note("theirs", "Keeps bees", owner="u2"), user="u2")

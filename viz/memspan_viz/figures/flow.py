@@ -44,9 +44,11 @@ class _Ribbon:
 def in_words(facts: Sequence[Fact]) -> str:
     """Return the figure's counts, for a page that is too narrow to draw it."""
     choices, ends = Counter(map(_choice, facts)), Counter(fact.loaded for fact in facts)
+    if len(choices) == 1:
+        del choices["unreported"]
     middle = [f"{words}: {choices[key]:,}" for key, words in _CHOICES.items() if choices[key]]
     last = [f"{words}: {ends[key]:,}" for key, words in _ENDS.items() if ends[key]]
-    return " → ".join([_retrieved(facts), ", ".join(middle), ", ".join(last)])
+    return " → ".join(filter(None, [_retrieved(facts), ", ".join(middle), ", ".join(last)]))
 
 
 def draw(facts: Sequence[Fact], at_fault: Collection[str], room: int) -> go.Figure:

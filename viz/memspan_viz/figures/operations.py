@@ -8,7 +8,7 @@ from memspan.conventions import Kind, Role
 from memspan_collector.formatting import count
 from memspan_collector.model import Operation
 from memspan_collector.presentation import glossary
-from memspan_collector.queries.latency import duration
+from memspan_collector.queries.latency import duration, whole_turns
 from memspan_viz.components.palette import BLUE, GREEN, GREY, RED, tint
 from memspan_viz.figures import canvas
 
@@ -29,8 +29,7 @@ def in_order(operations: Sequence[Operation]) -> list[Operation]:
         return max(op.started, sent.get(op.call or 0, 0) * is_answer), is_answer
 
     steps = [op for op in operations if op.kind in glossary.OPERATIONS and op.kind is not Kind.TURN]
-    # An inferred turn that goes on is ended again, and its last end covers all of it.
-    return [op for op in operations if op.kind is Kind.TURN][-1:] + sorted(steps, key=place)
+    return whole_turns(operations) + sorted(steps, key=place)
 
 
 def draw(operations: Sequence[Operation], room: int) -> go.Figure:

@@ -28,6 +28,7 @@ _ORDERS = {
     Order.NEWEST: "Last changed first",
     Order.OLDEST: "Oldest first",
 }
+_NONE_RECORDED = "No write or hit is on record. A turn's page shows its chat history."
 
 
 def show(context: Context) -> None:
@@ -42,8 +43,10 @@ def show(context: Context) -> None:
     found = context.queries.memories(*asked, address.number("start") or 0, _SHOWN)
     advice = "Open one to see where it came from, how it changed, and the answers that it reached."
     if not found.total:
+        is_narrowed = query or group is not MemoryGroup.ALL or filters.in_words()
+        reason = "None on record fits this search." if is_narrowed else _NONE_RECORDED
         with title:
-            put(heading("No memories", "None on record fits this search.", level=1))
+            put(heading("No memories", reason, level=1))
         return
     with title:
         counted = parts.matches if query else formatting.count

@@ -202,7 +202,7 @@ def _latencies(rows: Slice[Latency]) -> Html:
     )
     return join(
         table("latencies", headers, map(_latency, telling)) if telling else None,
-        rest and aside(f"Reported by the app with no error, and not timed: {rest}."),
+        rest and aside(f"Not timed, and with no error: {rest}."),
         parts.folded(rows.folded, "operation"),
     )
 

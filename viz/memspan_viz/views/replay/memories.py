@@ -257,7 +257,7 @@ def operations(replay: Replay, context: Context) -> None:
     if not work:
         return
     shown = cut(work, _OPERATIONS_SHOWN, address.number("steps") or 0)
-    guide = "A bar is a timed call. A lone tick is a step that the app reported."
+    guide = "A bar is a timed call. A lone tick is a step that was not timed."
     put(heading("When each step ran", guide))
     controls.chart(operations_figure.draw(shown.items, _room()), "operations")
     if shown.folded:
