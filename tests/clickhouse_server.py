@@ -5,7 +5,8 @@ the real engine, which cannot do three things that a server can:
 
 - It has no users, so the password is checked here.
 - It has no DDL queue, so ON CLUSTER is dropped. The cluster `two` has two shards that are both this
-  engine, so a Distributed table returns each row twice.
+  engine, so a Distributed table returns each row twice. A mutation on the cluster is taken to need
+  an hour, so a statement that waits for one fails if its `distributed_ddl_task_timeout` is shorter.
 - Its replicated tables stay read-only, so they are made plain, except in the database `replicated`.
 """
 
@@ -24,6 +25,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 USER, PASSWORD = "ada", "p@ss/w:rd?#"
 _LONGEST_FIELD = 128 * 1024  # a server's http_max_field_value_size
+_DDL_TIMEOUT = "distributed_ddl_task_timeout"  # in seconds; a negative one never ends
 _SHARD = "<shard><replica><host>127.0.0.1</host><port>PORT</port></replica></shard>"
 _CONFIG = f"""<clickhouse>
     <tcp_port>PORT</tcp_port><!-- unused, but it makes the engine take both shards for itself -->
@@ -96,6 +98,10 @@ class Handler(BaseHTTPRequestHandler):
         if self.headers.get("Content-Encoding"):
             return self.insert(_unpacked(body, self.headers["Content-Encoding"]))
         query, _, format_ = body.decode().partition("\n FORMAT ")
+        if " ON CLUSTER " in query and "mutations_sync = 2" in query:
+            given = re.search(rf"{_DDL_TIMEOUT} = (-?\d+)", query)
+            if 0 < int(given[1] if given else fields.get(_DDL_TIMEOUT, 180)) < 3600:
+                raise RuntimeError("Code: 159. DB::Exception: Watching task. (TIMEOUT_EXCEEDED)")
         query = query.replace(" ON CLUSTER `two`", "")
         if "`replicated`" not in query:
             query = re.sub(r"Replicated(\w+)\('.*?', '.*?'(, )?", r"\1(", query)

@@ -30,7 +30,7 @@
   for (const part of all(".stHtml")) {
     const texts = document.createTreeWalker(part, NodeFilter.SHOW_TEXT);
     while (texts.nextNode()) {
-      for (const word of texts.currentNode.data.matchAll(/(?<!\S)[A-Za-z]{2,14}(?=[,.:]?(\s|$))/g)) {
+      for (const word of texts.currentNode.data.matchAll(/(?<!\S)[A-Za-z]{2,14}(?=[,.:]?(\s|$)|-\w{1,5}(\s|$))/g)) {
         range.setStart(texts.currentNode, word.index);
         range.setEnd(texts.currentNode, word.index + word[0].length);
         const lines = [...range.getClientRects()].filter((line) => line.width);

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Collection, Mapping
+from functools import partial
 
 from memspan_collector.errors import MemspanError
 from memspan_collector.gc_control import gc_paused
@@ -19,7 +20,7 @@ from memspan_collector.history.settings import Settings
 from memspan_collector.history.source import Past
 from memspan_collector.index import sequence_runs
 from memspan_collector.index.database import Database, hashed
-from memspan_collector.index.history_source import IndexHistorySource
+from memspan_collector.index.history_source import IndexHistorySource, fetch_scenes
 from memspan_collector.index.invalidation import Invalidation
 from memspan_collector.index.memory_rows import MemoryRows
 from memspan_collector.index.scene_rows import SceneRows
@@ -39,7 +40,7 @@ class _RecordingSource(IndexHistorySource):
     """Keeps the pasts that it returns, so that rebuilt memories can be compared with them."""
 
     def __init__(self, database: Database, store: Store) -> None:
-        super().__init__(database, store.scenes)
+        super().__init__(database, partial(fetch_scenes, database, store))
         self.given: dict[str, Past] = {}
 
     def pasts(self, ids: Collection[str]) -> Mapping[str, Past]:
@@ -86,6 +87,8 @@ def _queue_changes(database: Database, store: Store) -> bool:
     with database.writing():
         if database.value("SELECT cursor FROM state") == cursor:  # or another process did
             database.many("INSERT OR REPLACE INTO pending VALUES (?, ?)", changes.scenes.items())
+            database.rows("DELETE FROM recent_rows WHERE until <= ?", changes.now)
+            database.many("INSERT OR IGNORE INTO recent_rows VALUES (?, ?, ?)", changes.recent)
             database.rows("UPDATE state SET cursor = ?", changes.cursor)
     return True
 
@@ -108,7 +111,7 @@ class _Indexer:
         for id_ in scenes.named_before:
             self._cache.pop(id_, None)
         # Default settings will do: they affect how the index is read, not what it holds.
-        history = History(self._store.scenes(keys), None, source, keys, self._cache)
+        history = History(source.operations(keys), None, source, keys, self._cache)
         inquiry = Inquiry(history, Settings())
         memories = MemoryRows(database, history, source.given, invalidation)
         memories.write(history.own_memories | scenes.named_before)

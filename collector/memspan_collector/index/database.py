@@ -20,7 +20,7 @@ from memspan_collector.store.sqlite.database import select_among, statements, us
 
 Row = tuple[Any, ...]
 
-VERSION = 3
+VERSION = 4
 """Raise this when the same spans would fill the tables differently; test_version.py notices."""
 
 # A writer holds the lock for about a second at a time, but may take it again at once.

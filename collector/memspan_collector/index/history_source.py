@@ -11,9 +11,16 @@ from memspan_collector.history.source import Activity, Gap, HistorySource, Meani
 from memspan_collector.index.database import Database, hashed
 from memspan_collector.model import Operation, Relation
 from memspan_collector.store import codec
+from memspan_collector.store.interface import RecentRow, Store
 
 Fetch = Callable[[Collection[str]], list[Operation]]
 """Fetches the operations of scenes from the store, by the scenes' keys."""
+
+
+def fetch_scenes(database: Database, store: Store, keys: Collection[str]) -> list[Operation]:
+    """Fetch scenes from a replica that has every row of theirs that the index has been told of."""
+    recent = database.among("SELECT * FROM recent_rows WHERE scene_key IN (...)", keys)
+    return store.scenes(keys, list(map(RecentRow._make, recent)))
 
 
 class IndexHistorySource(HistorySource):

@@ -21,7 +21,7 @@ from memspan_collector.history.source import Meaning
 from memspan_collector.index import build, checking, workers
 from memspan_collector.index.checking import Checker
 from memspan_collector.index.database import Database, hashed
-from memspan_collector.index.history_source import IndexHistorySource
+from memspan_collector.index.history_source import IndexHistorySource, fetch_scenes
 from memspan_collector.model import Operation, Rejection, TextPair
 from memspan_collector.progress import Progress, no_progress
 from memspan_collector.rules import findings, plugins
@@ -101,7 +101,7 @@ class IndexView:
 
     def fetch(self, keys: Collection[str]) -> list[Operation]:
         with self.storage.open_to_read() as store:
-            return store.scenes(keys)
+            return fetch_scenes(self.database, store, keys)
 
     def inquiry(self, progress: Progress = no_progress) -> Inquiry:
         source = IndexHistorySource(self.database, self.fetch, lambda: self._meaning(progress))

@@ -13,6 +13,15 @@ CREATE TABLE state (
 CREATE TABLE pending (key TEXT PRIMARY KEY, ended INTEGER NOT NULL) WITHOUT ROWID;
 CREATE INDEX pending_by_time ON pending (ended);
 
+-- Rows that the store has reported, and that a lagging replica may lack until the second `until`.
+CREATE TABLE recent_rows (
+    scene_key TEXT NOT NULL,
+    row_key INTEGER NOT NULL,
+    until INTEGER NOT NULL,
+    PRIMARY KEY (scene_key, row_key)
+) WITHOUT ROWID;
+CREATE INDEX recent_rows_by_time ON recent_rows (until);
+
 -- Many scenes and memories add the same counts to the totals, so each set of counts is kept once.
 CREATE TABLE counters (
     n INTEGER PRIMARY KEY,

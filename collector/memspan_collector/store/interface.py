@@ -1,7 +1,7 @@
 """The interface of a store, which keeps recorded facts. Derived data goes in the index."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from memspan_collector.model import (
@@ -21,11 +21,24 @@ NATIVE_SPAN_LAG = 1_000_000_000
 """How many nanoseconds after a foreign span the SDK's span of the same call may end."""
 
 
+class RecentRow(NamedTuple):
+    """A row that arrived so recently that some replica of the store may still lack it."""
+
+    scene: str
+    row_key: int
+    until: int
+    """The second, by the store's clock, from which every replica is assumed to have the row."""
+
+
 class Changes(NamedTuple):
     scenes: dict[str, int]
     """The key and rough end time of each scene that gained, lost or changed an operation."""
     cursor: str
     """The cursor for the next call. If nothing has changed, it equals the cursor passed in."""
+    recent: Sequence[RecentRow] = ()
+    """Pass these to `Store.scenes`, so that it does not answer from a replica that lacks them."""
+    now: int = 0
+    """The second by the store's clock, if the store has replicas."""
 
 
 class Store(Protocol):
@@ -58,8 +71,11 @@ class Store(Protocol):
     def changes(self, since: str | None) -> Changes:
         """Return a page of changes after a cursor. Call until the cursor stops advancing."""
 
-    def scenes(self, keys: Collection[str]) -> list[Operation]:
-        """Return these scenes' operations, unordered, each once, and without foreign spans."""
+    def scenes(self, keys: Collection[str], recent: Collection[RecentRow] = ()) -> list[Operation]:
+        """Return these scenes' operations, unordered, each once, and without foreign spans.
+
+        Raises if the answer keeps lacking one of the `recent` rows of these scenes.
+        """
 
     def spans(self) -> Iterator[Operation]:
         """Yield every operation, foreign spans included, without holding them all in memory."""

@@ -2,12 +2,18 @@
 
 import random
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from memspan_collector.errors import MemspanError
+from memspan_collector.history.selection import Selection
+from memspan_collector.history.settings import Policy, Settings
+from memspan_collector.index.index import CheckConfig, Index
 from memspan_collector.ingest import assembly
 from memspan_collector.model import Arrival, Bookmark, Form, Pruned
+from memspan_collector.progress import no_progress
+from memspan_collector.rules.catalogue import RULES
 from memspan_collector.storage import Storage
 from memspan_collector.store.clickhouse import address, cleanup, feed, rows, schema
 from memspan_collector.store.clickhouse import store as store_module
@@ -81,14 +87,46 @@ def test_a_replica_that_lags_is_not_believed(clickhouse, folder, monkeypatch):
         store.add(ops[:1])
         clickhouse.sql(url, "CREATE TABLE behind CLONE AS spans_local")
         store.add(ops[1:])
-        cursor = store.changes(None).cursor
+        _, cursor, recent, _ = store.changes(None)
         clickhouse.sql(url, "EXCHANGE TABLES behind AND spans_local")
         with pytest.raises(MemspanError, match="lacks spans that another has"):
-            store.scenes(["tt"])
+            store.scenes(["tt"], recent)
         cursor = store.changes(cursor).cursor
         clickhouse.sql(url, "EXCHANGE TABLES behind AND spans_local")
         assert "tt" in store.changes(cursor).scenes
         assert in_order(store.scenes(["tt"])) == ops
+
+
+@pytest.mark.parametrize("lags_during", ["indexing", "checking"])
+def test_a_load_balancer_that_turns_to_a_lagging_replica_loses_no_turn(
+    clickhouse, db, folder, monkeypatch, lags_during
+):
+    monkeypatch.setattr(store_module, "_REPLICA_WAIT_SECONDS", 0.1)
+    storage = Storage(folder.path, db)
+    with storage.open_to_add() as store:
+        clickhouse.sql(db, "CREATE TABLE behind CLONE AS spans")
+        store.add([write(1, turn="t")])
+
+    def switch_replica():
+        clickhouse.sql(db, "EXCHANGE TABLES behind AND spans")
+
+    def switch_when_indexing(task, done, total):
+        if task == "Indexing":
+            switch_replica()
+
+    def new_reader():
+        return Index(storage, CheckConfig(RULES, Settings(), "", reproducible=False))
+
+    if lags_during == "indexing":
+        step = partial(new_reader().update, switch_when_indexing)
+    else:
+        view = new_reader().update(no_progress)
+        switch_replica()
+        step = partial(view.check, Policy.BALANCED, Selection(), no_progress)
+    with pytest.raises(MemspanError, match="lacks spans that another has"):
+        step()
+    switch_replica()
+    assert [turn["id"] for turn in folder.json("turns", "--db", db)] == ["t"]
 
 
 def test_a_reader_that_assembled_from_less_is_corrected(store):

@@ -1,5 +1,7 @@
 """The Overview page: suspect turns or search results, then memory usage and latency."""
 
+from collections import Counter
+
 import streamlit as st
 
 from memspan_collector.formatting import count, shorten
@@ -195,11 +197,11 @@ def _group_card(title: str, meaning: str, tallies: Slice[Tally], group: MemoryGr
 def _latencies(rows: Slice[Latency]) -> Html:
     headers = ("Operation", "Calls", "Errors", "Median", "95th percentile", "Slowest")
     telling = [entry for entry in rows.items if entry.median is not None or entry.errors]
-    rest = ", ".join(
-        f"{glossary.OPERATIONS[entry.kind].lower()} {entry.calls:,}"
-        for entry in rows.items
-        if entry not in telling
-    )
+    untimed: Counter[str] = Counter()
+    for entry in rows.items:
+        if entry not in telling:
+            untimed[glossary.OPERATIONS[entry.kind].lower()] += entry.calls
+    rest = ", ".join(f"{name} {calls:,}" for name, calls in untimed.items())
     return join(
         table("latencies", headers, map(_latency, telling)) if telling else None,
         rest and aside(f"Not timed, and with no error: {rest}."),

@@ -91,9 +91,11 @@ class Connection:
     def alter(self, table: str, change: str, *, wait: bool = True, **parameters: object) -> None:
         """Run ALTER TABLE on every shard and replica."""
         target = f"{table}_local ON CLUSTER `{self.cluster}`" if self.cluster else table
-        self.run(
-            f"ALTER TABLE {target} {change} SETTINGS mutations_sync = {2 * wait}", **parameters
-        )
+        settings = f"mutations_sync = {2 * wait}"
+        if self.cluster and wait:
+            # By default a server gives up waiting for the other hosts after 180 s.
+            settings += ", distributed_ddl_task_timeout = -1"
+        self.run(f"ALTER TABLE {target} {change} SETTINGS {settings}", **parameters)
 
     @contextlib.contextmanager
     def _explain_errors(self) -> Iterator[None]:

@@ -35,7 +35,7 @@ from memspan_collector.store.clickhouse.notes import NoteRow, Notes, json
 from memspan_collector.store.clickhouse.rows import FIRST_SEALED, SpanRow
 from memspan_collector.store.clickhouse.spans import KEYS_PER_QUERY, SpanTable
 from memspan_collector.store.filters import SpanFilter
-from memspan_collector.store.interface import Assembler, Changes
+from memspan_collector.store.interface import Assembler, Changes, RecentRow
 
 _EDITS_PER_INSERT = 20_000
 _TIMEOUT = 600.0  # long, because deleting rows rewrites whole parts
@@ -82,12 +82,16 @@ class ConnectionPool:
                 self._connections.popitem()[1].close()
 
 
+def _row_key(row: SpanRow | feed.FeedRow) -> int:
+    """Return a key for one arrival of a span, which fits a signed 64-bit integer."""
+    return (row.span_key >> 1) ^ row.arrived
+
+
 class ClickHouseStore:
     def __init__(self, pool: ConnectionPool, timeout: float | None = None) -> None:
         self._pool = pool
         self._connection = pool.connection(timeout)
         self._notes = Notes(self._connection, pool.spool)
-        self._epoch = ""
         self._live_pages = 0
         self._refresh()
 
@@ -110,10 +114,7 @@ class ClickHouseStore:
         self._visible = SpanTable(self._connection, self._first_visible)
         # Each change of epoch is a note of its own, so that a slow clock cannot hide a change.
         tokens = "".join(key for topic, key, _, _ in found if topic == "edition")
-        epoch = f"{hashlib.sha256(tokens.encode()).hexdigest()[:16]} {self._first_visible}"
-        if epoch != self._epoch:
-            self._epoch = epoch
-            self._reported: dict[str, set[int]] = defaultdict(set)
+        self._epoch = f"{hashlib.sha256(tokens.encode()).hexdigest()[:16]} {self._first_visible}"
 
     def close(self) -> None:
         """Leave the connection open in the pool, for the next instance."""
@@ -233,18 +234,21 @@ class ClickHouseStore:
         spans = {(row.ended, row.span_key) for row in others if row.scene in alone}
         scenes |= {row.scene: row.ended for row in others if (row.ended, row.span_key) in spans}
         scenes.pop("", None)
-        for entry in page.entries:
-            if entry.scene and self._is_replicating(entry.arrived):
-                self._reported[entry.scene].add(entry.span_key ^ entry.arrived)
-        return Changes(scenes, page.cursor)
+        # One address may be a load balancer, so replicas are possible without a cluster's name.
+        recent = [
+            RecentRow(entry.scene, _row_key(entry), until)
+            for entry in page.entries
+            if entry.scene and (until := entry.arrived + _REPLICATING_SECONDS) > self._now
+        ]
+        return Changes(scenes, page.cursor, recent, self._now)
 
-    def scenes(self, keys: Collection[str]) -> list[Operation]:
+    def scenes(self, keys: Collection[str], recent: Collection[RecentRow] = ()) -> list[Operation]:
         """Return the operations, waiting if this replica lags the replica that `changes` read."""
-        reported = {mark for key in keys for mark in self._reported.pop(key, ())}
+        reported = {row.row_key for row in recent if row.until > self._now}
         deadline = time.monotonic() + _REPLICA_WAIT_SECONDS
         while time.monotonic() < deadline:
             operations, read = self._visible.scenes(keys)
-            if not reported or reported <= {row.span_key ^ row.arrived for row in read}:
+            if not reported or reported <= set(map(_row_key, read)):
                 return operations
             time.sleep(0.2)
         raise MemspanError(

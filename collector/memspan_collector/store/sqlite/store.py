@@ -23,7 +23,7 @@ from memspan_collector.model import (
 )
 from memspan_collector.store.copies import FROM_SPOOL, SEALED
 from memspan_collector.store.filters import SpanFilter
-from memspan_collector.store.interface import NATIVE_SPAN_LAG, Assembler, Changes
+from memspan_collector.store.interface import NATIVE_SPAN_LAG, Assembler, Changes, RecentRow
 from memspan_collector.store.sqlite import codec, database, scan
 from memspan_collector.store.sqlite.writer import Writer
 
@@ -189,7 +189,7 @@ class SqliteStore:
         ).fetchone()
         return row > (newest or 0) or (found is not None and found.hex() != span)
 
-    def scenes(self, keys: Collection[str]) -> list[Operation]:
+    def scenes(self, keys: Collection[str], recent: Collection[RecentRow] = ()) -> list[Operation]:
         # Sorted, because neighbours in an index share a page.
         turns = sorted({key[1:] for key in keys if key[0] == IN_TURN})
         spans = sorted({bytes.fromhex(key[1:]) for key in keys if key[0] == ALONE})
