@@ -1,7 +1,7 @@
 """Searches for many texts in one pass (Aho-Corasick), instead of scanning once for each."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 # A text is indexed by this many of its first characters, about two words.
@@ -36,6 +36,16 @@ def _automaton(heads: Collection[str]) -> Any:
         automaton.add_word(head, head)
     automaton.make_automaton()
     return automaton
+
+
+def present_in_each(sought: Collection[str], texts: Sequence[str]) -> list[set[str]]:
+    """Return, for each text, those of the short strings `sought` that it contains."""
+    joined = "".join(texts)
+    is_worth_a_pass = len(sought) >= _MIN_HEADS and len(joined) >= _MIN_LENGTH
+    if is_worth_a_pass and (automaton := _automaton(sought)) is not None:
+        return [{found for _, found in automaton.iter(text)} for text in texts]
+    present = [each for each in sought if each in joined]
+    return [{each for each in present if each in text} for text in texts]
 
 
 class MultiSearch:

@@ -15,7 +15,7 @@ from memspan._text.match.candidate import Candidate
 from memspan._text.match.matcher import MAX_PROMPT, Match, match, sought_texts
 from memspan._text.messages import Message, Prompt
 from memspan._text.normalize import NormalizedText
-from memspan._text.substring_index import HEAD
+from memspan._text.substring_index import HEAD, present_in_each
 
 # Below this many messages, searching all of them is quicker than choosing among them.
 _MIN_MESSAGES = 8
@@ -100,10 +100,8 @@ def _try_probes(searched: Sequence[SearchedMessage], probes: frozenset[str]) -> 
         outdated[message.probes_tried].append(message)
     for tried, messages in outdated.items():
         untried = probes - tried
-        all_words = "".join([message.words for message in messages]) if untried else ""
-        present = [probe for probe in untried if probe in all_words]
-        for message in messages:
-            found = [probe for probe in present if probe in message.words]
+        texts = [message.words if untried else "" for message in messages]
+        for message, found in zip(messages, present_in_each(untried, texts), strict=True):
             message.probes_found = (message.probes_found & probes).union(found)
             message.probes_tried = probes
 
