@@ -306,6 +306,10 @@ class NormalizedText:
         return up_to_gap_end[len(up_to_gap_end.rstrip()) :]
 
     @cached_property
+    def has_ellipsis(self) -> bool:
+        return ELLIPSIS in self._marked
+
+    @cached_property
     def before_ellipses(self) -> str:
         """The last few characters of `words` ahead of each ellipsis."""
         endings = [""]

@@ -2,6 +2,7 @@
 
 import json
 import random
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -121,7 +122,15 @@ MEMORIES = [
 ]
 PIECES = [
     *map(str, MEMORIES),
-    *("Lives in Oakland ne...", "Lives in…", "not", "Where do I live?", "Nothing much.", ""),
+    *(
+        "Lives in Oakland ne...",
+        "Lives in…",
+        "…the lake",
+        "not",
+        "Where do I live?",
+        "Nothing much.",
+        "",
+    ),
     *(MEMORIES[2][:70], MEMORIES[2][40:130], MEMORIES[2][-60:], "green tea without sugar"),
     "XLives in Oakland near the lakeHas",
 ]
@@ -147,3 +156,11 @@ def test_searching_only_relevant_messages_gives_the_verdicts_of_a_full_search(me
         )
         found = matcher.match(prompt, searched[:end], *sought, **options)
         assert found == match(prompt, *sought, **options)
+
+
+@given(st.lists(MESSAGES, min_size=1, max_size=6), st.permutations(range(len(MEMORIES))))
+def test_ruling_out_earlier_hits_first_changes_no_verdict(messages, order):
+    own, *earlier = (Candidate(str(n), MEMORIES[n], None) for n in order)
+    found = match(Prompt(messages), [own], earlier)
+    with mock.patch("memspan._text.match.matcher._MAX_SCANNED", 0):
+        assert found == match(Prompt(messages), [own], earlier)

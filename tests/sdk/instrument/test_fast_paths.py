@@ -54,6 +54,15 @@ def test_an_index_finds_what_a_scan_would(seed):
         assert quick.index.starts(words[::-1]) == slow.index.starts(words[::-1])
 
 
+@pytest.mark.parametrize("count", [3, 200], ids=["by scans", "in one pass"])
+def test_the_strings_in_each_text_are_those_that_a_scan_finds(count):
+    chance = random.Random(count)
+    texts = [" ".join(chance.choices(["a", "tea", "café", "花"], k=k)) for k in (900, 0, 900, 9)]
+    sought = {"".join(texts)[at : at + 20] for at in chance.sample(range(5000), count)}
+    expected = [{each for each in sought if each in text} for text in texts]
+    assert substring_index.present_in_each(sought, texts) == expected
+
+
 @pytest.mark.parametrize(
     "function",
     [

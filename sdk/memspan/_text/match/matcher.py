@@ -17,12 +17,15 @@ from memspan._text.match.fragments import (
     excerpts,
     middles,
     occurrences,
+    shortest_ends,
 )
 from memspan._text.messages import Prompt
 from memspan._text.normalize import NormalizedText, ReversedText
 from memspan.conventions import IN_PROMPT, Presence
 
 MAX_PROMPT = 16_000_000
+# Up to this many characters, two scans of the prompt rule out an earlier hit sooner than a search.
+_MAX_SCANNED = 10_000
 _DENIAL = re.compile(r" (?:not|never|no longer|\w*n t|不|没)$")
 _DENIAL_LENGTH = 12
 
@@ -49,10 +52,21 @@ def match(
     if prompt.size > MAX_PROMPT or not (own or earlier):
         return [Match(candidate, Presence.UNKNOWN) for candidate in own]
     normalized = NormalizedText.of(*(message.text for message in prompt.messages))
+    if len(normalized.words) <= _MAX_SCANNED:
+        earlier = [each for each in earlier if _may_occur(each, normalized)]
     normalized.index.expect(sought_texts(own, [*earlier, *bystanders]))
     dialogue = Dialogue(prompt, normalized, question, was_spoken)
     search = _MemorySearch(prompt, normalized, dialogue, own, earlier, bystanders)
     return [*map(search.verdict, own), *filter(None, map(search.verdict_if_present, earlier))]
+
+
+def _may_occur(candidate: Candidate, prompt: NormalizedText) -> bool:
+    """Return False for a one-line text of which the prompt has neither the start nor the end."""
+    wholes, main, parts, side_fields, _ = candidate.patterns
+    if main is None or parts or side_fields or len(wholes) > 1:
+        return True
+    start, end = shortest_ends(main) if prompt.has_ellipsis else ends(main)
+    return start in prompt.words or end in prompt.words
 
 
 def sought_texts(own: Sequence[Candidate], others: Sequence[Candidate]) -> Iterator[str]:

@@ -27,6 +27,7 @@ class SearchedMessage:
 
     def __init__(self, text: str) -> None:
         self.text = text
+        self.is_new = True
         self.probes_tried = _NO_PROBES
         self.probes_found = _NO_PROBES
 
@@ -56,7 +57,9 @@ class SessionMatcher:
     ) -> list[Match]:
         """`searched` has an entry for each message of the prompt."""
         candidates = (own, earlier, bystanders)
-        if len(searched) < _MIN_MESSAGES or prompt.size > MAX_PROMPT or not (own or earlier):
+        is_cacheable = len(searched) >= _MIN_MESSAGES and prompt.size <= MAX_PROMPT
+        # Probing pays off only in later prompts, so it waits until the messages are repeated.
+        if not (is_cacheable and (own or earlier)) or 2 * _mark_as_seen(searched) > prompt.size:
             return match(prompt, *candidates, question=question, was_spoken=was_spoken)
 
         sought = (*map(tuple, candidates), question)
@@ -79,6 +82,14 @@ class SessionMatcher:
             verdicts = match(reduced, *candidates, question=question, was_spoken=was_spoken)
             self._verdicts = (key, verdicts)
         return [v if v.message is None else v._replace(message=places[v.message]) for v in verdicts]
+
+
+def _mark_as_seen(searched: Sequence[SearchedMessage]) -> int:
+    """Return the length of the messages that had not been seen before."""
+    new = [message for message in searched if message.is_new]
+    for message in new:
+        message.is_new = False
+    return sum(len(message.text) for message in new)
 
 
 def _probes(
