@@ -95,6 +95,7 @@ class Corrections:
                 self._judged[pair.old].append(fingerprint_key(pair.new))
         self._keys = KeyLookup(history)
         self._candidates: dict[tuple[Version, str | None, int], _Candidates] = {}
+        self._changes: dict[tuple[Version, Version], str | None] = {}
 
     def of(self, memory: Memory, op: Operation) -> Correction | None:
         """Return the latest live correction of the memory, as of `op`."""
@@ -190,12 +191,18 @@ class Corrections:
         if old.key and new.key:
             return None
         verdict = self._verdicts.get(TextPair(old.version.fingerprint, new.version.fingerprint))
-        how = changed_value(old.content, new.content) if verdict is None else None
+        how = self._changed_value(old.version, new.version) if verdict is None else None
         if not (verdict or how) or self._linked(memory, other, _LINKED):
             return None  # a link that the app recorded overrides any inference
         if verdict:
             return Correction(other, True, "a judge model read it as a correction")
         return Correction(other, True, f"the wording heuristic: {how}")
+
+    def _changed_value(self, old: Version, new: Version) -> str | None:
+        """Return `changed_value`, cached because a memory is loaded in many turns."""
+        if (old, new) not in self._changes:
+            self._changes[old, new] = changed_value(old.content, new.content)
+        return self._changes[old, new]
 
     def _linked(self, one: Memory, other: Memory, relations: tuple[Relation, ...]) -> bool:
         self._history.track_latest(one.id, other.first_named[0][0])
