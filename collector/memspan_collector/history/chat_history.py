@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from memspan._text.match.candidate import is_distinctive
 from memspan._text.normalize import NormalizedText
@@ -143,10 +143,27 @@ def before_the_question(prompt: Operation, question: str | None) -> list[Message
 class SessionHistory:
     """A turn, with the turns that came before it in its session."""
 
-    def __init__(self, scene: Scene, inquiry: Inquiry, lookup: Lookup) -> None:
+    def __init__(
+        self, scene: Scene, inquiry: Inquiry, lookup: Lookup, last: SessionHistory | None = None
+    ) -> None:
+        """If `last` is the turn before, its earlier turns are reused instead of being read."""
         assert scene.turn is not None
         self.scene, self._turn = scene, scene.turn
         self._inquiry, self._lookup = inquiry, lookup
+        if last is not None:
+            self._continue_from(last)
+
+    def _continue_from(self, last: SessionHistory) -> None:
+        if self._turn.session is None or self._turn.session_inferred or last._turn.session_inferred:
+            return
+        _, previous = self._lookup.session_before(self._turn, 1)
+        if [each.turn.id for each in previous] != [last._turn.id]:
+            return
+        skipped, earlier = last._before
+        dropped = max(len(earlier) + 1 - MAX_TURNS, 0)
+        self._before = skipped + dropped, [*earlier[dropped:], *previous]
+        kept = dropwhile(lambda message: message.number <= skipped + dropped, last.messages)
+        self.messages = [*kept, *_messages_of(previous[0].turn, skipped + len(earlier) + 1)]
 
     @cached_property
     def _before(self) -> tuple[int, list[EarlierTurn]]:
@@ -195,11 +212,10 @@ class SessionHistory:
     @cached_property
     def messages(self) -> list[EarlierMessage]:
         return [
-            EarlierMessage(turn, number, role, text)
+            message
             for turn, number in self.turns.items()
             if turn is not self._turn
-            for role, text in (("user", turn.input), ("assistant", turn.output))
-            if text and text.strip()
+            for message in _messages_of(turn, number)
         ]
 
     def load(self, turn: TurnSummary) -> Scene | None:
@@ -208,17 +224,25 @@ class SessionHistory:
         return next(iter(self._inquiry.load([IN_TURN + turn.id])), None)
 
     @cached_property
+    def summary(self) -> Summary | None:
+        """The summary that stands in for earlier messages which the prompt lacks."""
+        prompt = answering_prompt(self.scene)
+        if prompt is None or prompt.messages is None:
+            return None
+        text = PromptText(messages := before_the_question(prompt, self._turn.input))
+        if all(text.holds(message.text) for message in self.messages):
+            return None
+        return self._summary_in(messages, self._side_replies, 0)
+
+    @cached_property
     def history(self) -> ChatHistory:
         prompt = answering_prompt(self.scene)
         if prompt is None or prompt.messages is None:
             return ChatHistory()
-        messages = before_the_question(prompt, self._turn.input)
-        text = PromptText(messages)
-        missing = {message for message in self.messages if not text.holds(message.text)}
-        summary = self._summary_in(messages, self._side_replies, 0) if missing else None
-        found = ChatHistory({}, summary)
+        text = PromptText(before_the_question(prompt, self._turn.input))
+        found = ChatHistory({}, self.summary)
         for message in self.messages:
-            if message not in missing:
+            if text.holds(message.text):
                 found.fates[message] = Fate.KEPT
             elif not is_fully_recorded(prompt):
                 found.fates[message] = Fate.UNKNOWN
@@ -258,6 +282,13 @@ class SessionHistory:
         calls = [op.call for op in operations if op.kind is Kind.ANSWER and op.output == reply]
         prompts = (op for op in operations if op.kind is Kind.PROMPT and op.call in calls[-1:])
         return next(prompts, None)
+
+
+def _messages_of(turn: TurnSummary, number: int) -> list[EarlierMessage]:
+    said = (("user", turn.input), ("assistant", turn.output))
+    return [
+        EarlierMessage(turn, number, role, text) for role, text in said if text and text.strip()
+    ]
 
 
 def side_replies(scene: Scene) -> list[str]:

@@ -103,7 +103,8 @@ class TurnContext:
         """`last` is reused if it turns out to be the turn before."""
         assert scene.turn is not None
         self.turn: TurnSummary = scene.turn
-        self.session = SessionHistory(scene, inquiry, lookup)
+        earlier = None if last is None else last.session
+        self.session: SessionHistory = SessionHistory(scene, inquiry, lookup, earlier)
         self._inquiry, self._lookup, self._last = inquiry, lookup, last
         self._prompts = highlights.prompts(scene)
         self._splitter = PromptSplitter(self.session)

@@ -158,7 +158,7 @@ class PromptSplitter:
         """Yield the question, summaries and earlier messages that a message's text includes."""
         if is_asked and (question := (self._scene.question or text).strip()) in text:
             yield Part(PartKind.QUESTION, question)
-        present = self._session.history.summary
+        present = self._session.summary
         for summary in present.lineage() if present else ():
             if summary.text.strip() in text:
                 yield Part(PartKind.SUMMARY, summary.text.strip())

@@ -158,6 +158,22 @@ def test_without_sessions_another_users_turn_is_not_the_turn_before(queries):
     assert ([k.id for k in known.in_context.items], known.stable.items) == (["u1"], [])
 
 
+def test_a_page_of_turns_has_the_earlier_messages_that_each_has_alone(queries, monkeypatch):
+    monkeypatch.setattr("memspan_collector.history.chat_history.MAX_TURNS", 3)
+    for number in range(7):
+        with memspan.turn(f"Question {number}", session="s1") as each:
+            if number % 3:
+                each.answer(f"Answer {number}")
+
+    def earlier(context):
+        session = context.session
+        return [*session.turns.values()], [(m.number, m.role, m.text) for m in session.messages]
+
+    page = queries().session_context("s1", 0, 7).items
+    assert [earlier(each) for each in page] == [earlier(queries().context(c.turn.id)) for c in page]
+    assert earlier(page[-1])[0] == [4, 5, 6, 7]
+
+
 def test_knowledge_is_as_of_the_turn_and_the_users_own(queries):
     told(SF, TEA, note("dog", "Has a dog called Rex"))
     told(note("theirs", "Keeps bees", owner="u2"), user="u2")
