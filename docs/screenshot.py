@@ -33,7 +33,7 @@ def main() -> None:
 def capture(url: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 986})
+        page = browser.new_page(viewport={"width": 1280, "height": 1010})
         page.goto(url)
         page.locator(".st-key-lineage .annotation-text").last.wait_for()
         page.wait_for_function("document.fonts.status === 'loaded'")

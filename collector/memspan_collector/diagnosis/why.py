@@ -171,5 +171,6 @@ def _with_other_values(found: Diagnosis, scene: Scene, matcher: FactMatcher) -> 
     if not (rivals := [fact for fact in others if matcher.gives_another_value(fact.content)]):
         return found
     names = formatting.listing([fact.name for fact in rivals])
-    message = f"{found.message} The model was given {names}, which seems to say otherwise."
+    without_repeat = found.message.replace(f" The prompt had {names}.", "")
+    message = f"{without_repeat} The model was given {names}, which seems to say otherwise."
     return replace(found, message=message, competitors=[fact.id for fact in rivals])

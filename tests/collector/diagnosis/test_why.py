@@ -253,3 +253,11 @@ def test_a_judge_decides_when_the_words_cannot(recording, reply, stage, memories
         answer = recording.json("why", question.id, "--expect", "I eat no meat", *judge)
     assert (answer["stage"], answer["memories"], answer["guess"]) == (stage, memories, False)
     assert "Is vegetarian" in str(server.requests)
+
+
+def test_a_loaded_memory_with_another_value_is_named_once(why):
+    told(SF, OAKLAND)
+    answer = why(asked(SF, OAKLAND, prompt=SF.content, said="Where do I live?"), OAKLAND.content)
+    assert (answer["stage"], answer["competitors"]) == ("not_loaded", ["sf"])
+    assert answer["message"].count(SF.content) == 1
+    assert answer["message"].endswith("which seems to say otherwise.")
