@@ -39,7 +39,7 @@ def test_from_an_uploaded_file_through_the_funnel_to_a_turn(page, viewer, tmp_pa
     expect(cases).to_have_count(2)
     expect(cases.last).to_contain_text("(a guess)")
     cases.first.get_by_role("link", name="What am I allergic to?").click()
-    expect(page.get_by_text("The search did not return it")).to_be_visible()
+    expect(page.locator(".ms-diagnosis")).to_contain_text("The search did not return it")
 
     (bad := tmp_path / "bad.csv").write_text("query,gold\n")
     page.goto(f"{url}/?page=eval&file={bad}")
