@@ -40,6 +40,7 @@ _PASSAGE, _PASSAGES_COMPARED = 300, 2
 _NEIGHBOURS, _FEW_NEIGHBOURS, _CROWDED = slice(2, 10), 0.12, 0.6
 # Two words between these similarities are alternatives, like "vanilla" and "chocolate".
 _SAME_KIND, _SYNONYM = 0.25, 0.75
+# From this similarity up to that of synonyms, two words may or may not mean the same.
 _RELATED = 0.5
 # With no more words than this beyond those of the question, a text states a single value.
 _SHORT_ANSWER = 3
@@ -262,9 +263,10 @@ class FactMatcher:
         return all(lacks_name(own, name) for name in wanted) and self._has_other_names(text)
 
     def _may_have_another_word(self, text: str) -> bool:
-        """Return whether a short text answers the question with a word that is only related.
+        """Return whether a short text has a word that is like the expected one, but not the same.
 
-        A model cannot tell "violin" against "cello" from "developer" against "programmer".
+        The embedding model scores "violin" and "cello" about as close as two words for one thing,
+        so it is unknown whether such a text states the fact.
         """
         fact, own = self.expected, terms_of(text) - self._asked - _LIGHT_WORDS
         new = fact.terms - self._asked - _LIGHT_WORDS

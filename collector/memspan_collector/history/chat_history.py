@@ -146,7 +146,7 @@ class SessionHistory:
     def __init__(
         self, scene: Scene, inquiry: Inquiry, lookup: Lookup, last: SessionHistory | None = None
     ) -> None:
-        """If `last` is the turn before, its earlier turns are reused instead of being read."""
+        """`last` is the previous turn's history, which saves reading the session's turns again."""
         assert scene.turn is not None
         self.scene, self._turn = scene, scene.turn
         self._inquiry, self._lookup = inquiry, lookup
@@ -224,22 +224,29 @@ class SessionHistory:
         return next(iter(self._inquiry.load([IN_TURN + turn.id])), None)
 
     @cached_property
-    def summary(self) -> Summary | None:
-        """The summary that stands in for earlier messages which the prompt lacks."""
+    def _prompt(self) -> tuple[Operation, PromptText] | None:
+        """The answer's prompt, and its text without the question. None if it was not captured."""
         prompt = answering_prompt(self.scene)
         if prompt is None or prompt.messages is None:
             return None
-        text = PromptText(messages := before_the_question(prompt, self._turn.input))
+        return prompt, PromptText(before_the_question(prompt, self._turn.input))
+
+    @cached_property
+    def summary(self) -> Summary | None:
+        """The summary that stands in for earlier messages which the prompt lacks."""
+        if self._prompt is None:
+            return None
+        prompt, text = self._prompt
         if all(text.holds(message.text) for message in self.messages):
             return None
+        messages = before_the_question(prompt, self._turn.input)
         return self._summary_in(messages, self._side_replies, 0)
 
     @cached_property
     def history(self) -> ChatHistory:
-        prompt = answering_prompt(self.scene)
-        if prompt is None or prompt.messages is None:
+        if self._prompt is None:
             return ChatHistory()
-        text = PromptText(before_the_question(prompt, self._turn.input))
+        prompt, text = self._prompt
         found = ChatHistory({}, self.summary)
         for message in self.messages:
             if text.holds(message.text):

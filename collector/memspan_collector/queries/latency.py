@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memspan.conventions import Kind
 from memspan_collector.history.selection import TURN_KINDS, provider_of
@@ -46,14 +45,11 @@ def whole_turns(operations: Iterable[Operation]) -> list[Operation]:
     turns: dict[str | None, Operation] = {}
     for op in operations:
         if op.kind is Kind.TURN:
-            started = turns.get(op.turn, op).started
-            turns[op.turn] = whole = copy.copy(op)
-            whole.started = min(started, op.started)
+            turns[op.turn] = replace(op, started=min(op.started, turns.get(op.turn, op).started))
     return list(turns.values())
 
 
-def latencies(operations: Iterable[Operation]) -> list[Latency]:
-    operations = list(operations)
+def latencies(operations: Sequence[Operation]) -> list[Latency]:
     groups: dict[tuple[Kind, str | None], list[Operation]] = defaultdict(list)
     if turns := whole_turns(operations):
         groups[Kind.TURN, None] = turns

@@ -141,7 +141,7 @@ def _certainty(cut: prompt_tokens.Cut) -> tuple[bool, int]:
 def repeated_passage(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     by_text: dict[str, list[Fact]] = defaultdict(list)
     for fact in scene.loaded:
-        # A transcript holds a stock reply once for each time that it was said.
+        # A store of chat messages rightly has a copy of "Noted, thanks" for each time it was said.
         is_stock_reply = fact.then.is_transcript and fact.then.origin == "model"
         if fact.version is not None and not is_stock_reply:
             by_text[fact.version.fingerprint].append(fact)

@@ -44,7 +44,7 @@ class _Ribbon:
 def in_words(facts: Sequence[Fact]) -> str:
     """Return the figure's counts, for a page that is too narrow to draw it."""
     choices, ends = Counter(map(_choice, facts)), Counter(fact.loaded for fact in facts)
-    if len(choices) == 1:
+    if len(choices) == 1:  # if no hit's selection was reported, that step has nothing to count
         del choices["unreported"]
     middle = [f"{words}: {choices[key]:,}" for key, words in _CHOICES.items() if choices[key]]
     last = [f"{words}: {ends[key]:,}" for key, words in _ENDS.items() if ends[key]]

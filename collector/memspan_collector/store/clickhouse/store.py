@@ -234,7 +234,7 @@ class ClickHouseStore:
         spans = {(row.ended, row.span_key) for row in others if row.scene in alone}
         scenes |= {row.scene: row.ended for row in others if (row.ended, row.span_key) in spans}
         scenes.pop("", None)
-        # One address may be a load balancer, so replicas are possible without a cluster's name.
+        # Recent rows are listed even without `?cluster=`, since the host may be a load balancer.
         recent = [
             RecentRow(entry.scene, _row_key(entry), until)
             for entry in page.entries

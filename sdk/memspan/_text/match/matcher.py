@@ -24,7 +24,8 @@ from memspan._text.normalize import NormalizedText, ReversedText
 from memspan.conventions import IN_PROMPT, Presence
 
 MAX_PROMPT = 16_000_000
-# Up to this many characters, two scans of the prompt rule out an earlier hit sooner than a search.
+# In a prompt of up to this many characters, a hit of an earlier turn is ruled out most quickly by
+# scanning for its first and last words. In a longer prompt, those scans cost more than they save.
 _MAX_SCANNED = 10_000
 _DENIAL = re.compile(r" (?:not|never|no longer|\w*n t|不|没)$")
 _DENIAL_LENGTH = 12

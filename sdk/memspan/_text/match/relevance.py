@@ -58,7 +58,8 @@ class SessionMatcher:
         """`searched` has an entry for each message of the prompt."""
         candidates = (own, earlier, bystanders)
         is_cacheable = len(searched) >= _MIN_MESSAGES and prompt.size <= MAX_PROMPT
-        # Probing pays off only in later prompts, so it waits until the messages are repeated.
+        # Caching what each message holds saves time only if messages recur, so a prompt that is
+        # mostly new text is searched directly.
         if not (is_cacheable and (own or earlier)) or 2 * _mark_as_seen(searched) > prompt.size:
             return match(prompt, *candidates, question=question, was_spoken=was_spoken)
 

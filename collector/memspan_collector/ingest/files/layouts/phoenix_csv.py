@@ -23,7 +23,8 @@ _MAX_BLANK_IN_A_ROW = 100_000
 _REQUIRED = (SPAN_ID, "context.trace_id", "start_time", "end_time")
 # A cell of these columns is text, even if the text looks like a list or an object.
 _TEXT_COLUMN = re.compile(r"name|status_message|.*\.(?:value|id|template|invocation_parameters)")
-# A cell whose quotes an editor has curled is a damaged structure, and must not pass for text.
+# How a list or an object begins. Curly quotes match too, so that a cell in which an editor has
+# replaced the straight quotes is reported as damaged, and is not read as plain text.
 _STRUCTURE = re.compile(r"\[?\{['\"\u2018-\u201d]|\[['\"\]]")
 
 
