@@ -142,3 +142,14 @@ def test_memory_as_of_a_turn_leaves_out_a_later_leak(app):
     visit(app, f"turn={record_later_leak().id}")
     settled(app)
     expect(app.locator(".ms-knowledge .ms-link")).to_have_text(["Al plays the oboe"])
+
+
+def test_a_list_of_memories_without_statuses_breaks_no_word(page, serve, folder):
+    memspan.init(folder.path)
+    memspan.store(memspan.Record("tea", "Likes green tea", owner="platform-team"))
+    memspan.flush()
+    page.set_viewport_size({"width": 820, "height": 800})
+    page.goto(f"{serve()}/?page=memories")
+    expect(page.locator(".ms-memories")).to_contain_text("not reported")
+    settled(page)
+    assert layout_faults(page) == []
