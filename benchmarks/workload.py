@@ -4,7 +4,8 @@
     write_spool(folder, workload.spans())      # workload_output.py
     write_spool(folder, workload.turns(100))   # it goes on from where it stopped
 
-Hits are chosen by chance, so they have nothing to do with the question.
+Hits are chosen by chance, so they have nothing to do with the question. A prompt carries the
+session's latest messages, and some turns call tools before they answer.
 """
 
 import hashlib
@@ -25,6 +26,8 @@ _SPANS_PER_USER = 500
 _PROCESSES = 4
 _HITS = 10
 _NOTES_PER_SUMMARY = 8
+_HISTORY_MESSAGES = 10
+_TOOL_LOOPS = 0.15
 _MILLISECOND = 1_000_000
 _START = 1_767_225_600 * 10**9  # 2026-01-01
 _STORE = "notes"
@@ -64,7 +67,7 @@ class _User:
     """A bug: the next search returns it, though it has been corrected or deleted."""
     session: str = ""
     turns_left: int = 0
-    last_said: tuple[Message, ...] = ()
+    history: tuple[Message, ...] = ()
     busy_until: int = 0
 
 
@@ -118,7 +121,7 @@ class Workload:
         if user.turns_left == 0:
             is_endless = user is self._users[0] or self._happens(0.01)
             user.turns_left = self._chance.randint(*((2000, 6000) if is_endless else (2, 30)))
-            user.session, user.last_said = f"chat-{self._hex(12)}", ()
+            user.session, user.history = f"chat-{self._hex(12)}", ()
         user.turns_left -= 1
         self.last_turn, span, first = self._hex(16), self._hex(16), self.made
         self._clock = self._now
@@ -127,9 +130,9 @@ class Workload:
         question, answer = self._texts.question(), self._texts.answer()
         said = question if news is None else f"Note this about me: {news}"
         self._add(Kind.TURN_START, 0, input=said)
-        self._prompt(user, said, self._search(user, said))
-        self._add(Kind.ANSWER, 900, output=answer, provider="openai", model="gpt-4o-mini")
-        user.last_said = (Message("user", said), Message("assistant", answer))
+        self._call_model(user, said, self._search(user, said), answer)
+        exchange = (Message("user", said), Message("assistant", answer))
+        user.history = (*user.history, *exchange)[-_HISTORY_MESSAGES:]
         if news is not None:
             self._remember(user, news)
         elif self._happens(0.06):
@@ -173,7 +176,7 @@ class Workload:
         self._add(Kind.RETRIEVE, 40, hits, **asked)
         return found
 
-    def _prompt(self, user: _User, said: str, found: list[Memory]) -> None:
+    def _call_model(self, user: _User, said: str, found: list[Memory], answer: str) -> None:
         loaded = 0 if self._goes_wrong(0.002) else self._chance.randint(4, 6)
         lines = [f"- {memory.content}" for memory in found[:loaded]]
         checks = [Mention(m.id, Role.CHECKED, None, m.fingerprint) for m in found]
@@ -185,8 +188,14 @@ class Workload:
             lines[-1] = lines[-1][: len(lines[-1]) * 2 // 3]
             checks[loaded - 1].presence = Presence.PARTIAL
         system = Message("system", _INSTRUCTIONS + "\n".join(lines))
-        messages = [system, *user.last_said, Message("user", said)]
-        self._add(Kind.PROMPT, 0, checks, messages=messages, provider="openai", model="gpt-4o-mini")
+        messages = [system, *user.history, Message("user", said)]
+        tool_calls = self._chance.randint(1, 3) if self._happens(_TOOL_LOOPS) else 0
+        for call in range(1, tool_calls + 2):
+            model: dict[str, Any] = {"provider": "openai", "model": "gpt-4o-mini", "call": call}
+            self._add(Kind.PROMPT, 0, checks, messages=messages, **model)
+            self._add(Kind.ANSWER, 900, output=answer if call > tool_calls else None, **model)
+            request = Message("assistant", f'look_up({{"topic": "{self._texts.topic()}"}})')
+            messages = [*messages, request, Message("tool", self._texts.answer())]
 
     def _remember(self, user: _User, news: str) -> None:
         note = self._memory(news, user.name)
