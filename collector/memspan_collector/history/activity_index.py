@@ -226,14 +226,17 @@ class ActivityIndex:
                 if op.ended == activity.time and wanted in _topics(op, scene):
                     yield op
 
+    def was_reset(self, provider: str | None) -> bool:
+        """Return whether a store of the provider was ever emptied. Cached, since every hit asks."""
+        if provider not in self._was_reset:
+            self._dependencies.always_as_of(topic := subject(Topic.RESET, provider))
+            self._was_reset[provider] = any(self._activities(topic, 0, FOREVER))
+        return self._was_reset[provider]
+
     def resets(self, provider: str | None, since: int, until: int) -> Iterator[Operation]:
         """Yield the operations that emptied a store of the provider, newest first."""
-        self._dependencies.always_as_of(topic := subject(Topic.RESET, provider))
-        if provider not in self._was_reset:  # cached, since every hit asks and few have a reset
-            self._was_reset[provider] = any(self._activities(topic, 0, FOREVER))
-        if self._was_reset[provider]:
-            found = self.operations(Topic.RESET, provider, until=until)
-            yield from takewhile(lambda reset: reset.ended >= since, found)
+        found = self.operations(Topic.RESET, provider, until=until)
+        return takewhile(lambda reset: reset.ended >= since, found)
 
     def _with_scenes(self, topic: str, until: int) -> Iterator[tuple[Activity, Scene]]:
         self._dependencies.as_of(topic)

@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -103,10 +104,10 @@ class Corrections:
 
     def all_of(self, memory: Memory, op: Operation) -> Iterator[Correction]:
         """Yield the live corrections of the memory as of `op`, latest first."""
-        old, seen = memory.at(op.position), {memory.id}
+        old, seen = memory.at(at := op.position), {memory.id}
         for written_at, id_ in self._later(memory, old, op.ended):
             other = self._history.memory(id_)
-            new = other.at(op.position)
+            new = other.at(at)
             if id_ in seen or new.written_at != written_at:
                 continue
             seen.add(id_)
@@ -117,9 +118,9 @@ class Corrections:
 
     def _later(self, memory: Memory, old: State, until: int) -> Iterable[_Entry]:
         """Return the entries that may correct the memory, newest first."""
-        if old.version is None:
+        if (version := old.version) is None:
             return ()
-        if (cached := (old.version, old.key, written(old))) not in self._candidates:
+        if (cached := (version, old.key, written(old))) not in self._candidates:
             owner = owner_key(memory)
             stated = self._judged.get(old.version.fingerprint, [])
             stated = [*stated, explicit_key(owner, old.key)] if old.key else stated
@@ -130,11 +131,17 @@ class Corrections:
         stated_entries, by_word, ranked = self._candidates[cached]
         ends = tuple(bisect_right(entries, until, key=_time) for entries in by_word)
         if ends not in ranked:
-            ranked[ends] = _sharing_most(by_word, ends)
+            best = _sharing_most(by_word, ends)
+            others = self._history.fetch(id_ for _, id_ in best)
+            ranked[ends] = list(compress(best, (self._may_reword(version, o) for o in others)))
         if not stated_entries:
             return ranked[ends]
         runs = (_newest_first(entries, until) for entries in stated_entries)
         return heapq.merge(ranked[ends], *runs, reverse=True)
+
+    def _may_reword(self, old: Version, other: Memory) -> bool:
+        """Return False if wording cannot make `other` a correction, to spare every later load."""
+        return len(other.versions) != 1 or bool(self._changed_value(old, other.versions[0]))
 
     def _after(self, keys: list[str], old: State) -> list[list[_Entry]]:
         lists = map(self._keys.all, keys)

@@ -186,7 +186,8 @@ def facts_of(operations: Sequence[Operation], history: History) -> list[Fact]:
     facts = [fact for fact in found.values() if fact.hits or fact.loads or fact.loaded]
     if facts:
         end = without_feedback(operations)[-1].position
-        newer = NewerMemories(history, found)
+        # The ids alone: a reference to the facts would be a cycle, which is slow to free.
+        newer = NewerMemories(history, set(found))
         for fact in facts:
             _add_state(fact, history.memory(fact.id), end)
             fact._newer = newer

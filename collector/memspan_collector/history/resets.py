@@ -15,7 +15,7 @@ _RESETS_READ = 10
 def reset_since_written(memory: Memory, read: Operation, inquiry: Inquiry) -> Operation | None:
     """Return the latest reset of the memory's store between the memory's last write and a read."""
     state = memory.at(read.position)
-    if state.version is None:
+    if state.version is None or not inquiry.activity.was_reset(state.version.operation.provider):
         return None
     write = memory.last_write(read.position)
     written = max(state.written_at or state.version.operation.ended, write.ended if write else 0)

@@ -56,10 +56,16 @@ def in_prompts(prompts: Iterable[list[Message]]) -> Iterator[UserPassage]:
         yield from in_message(message)
 
 
-def in_message(message: Message) -> Iterator[UserPassage]:
-    """Yield the message itself if it is a user's, and each entry of any transcript in it."""
+def in_message(message: Message) -> Iterable[UserPassage]:
+    """Return the message itself if it is a user's, and each entry of any transcript in it."""
     if message.role == "assistant":
-        return
+        return ()
+    # Each later turn of a session repeats a user's message as history.
+    is_cached = message.role == "user" and len(message.text) <= _MAX_COMPARED
+    return _cached_passages(message) if is_cached else _passages(message)
+
+
+def _passages(message: Message) -> tuple[UserPassage, ...]:
     text = message.text
     spoken = [text] if message.role == "user" else []
     for entry in _SPEAKER.split(text)[1:]:
@@ -72,6 +78,9 @@ def in_message(message: Message) -> Iterator[UserPassage]:
     bare = [] if message.role == "user" else _ABOUT_ONESELF.findall(text)
     found = dict.fromkeys(map(key, bare), False)
     found |= dict.fromkeys(map(key, spoken), True)
-    yield from (
+    return tuple(
         UserPassage(each, message, has_speaker) for each, has_speaker in found.items() if each
     )
+
+
+_cached_passages = functools.lru_cache(maxsize=1_000)(_passages)

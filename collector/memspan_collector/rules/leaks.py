@@ -39,8 +39,9 @@ _FIRST_PERSON = re.compile(r"\b(?:i|my)\b")
 def message_leak(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
     if (user := scene.user) is None:
         return
+    own = user_passages.key(scene.typed)
     for passage in user_passages.in_prompts(scene.main_messages):
-        source = _source(passage, user, scene, inquiry)
+        source = None if passage.key == own else _source(passage, user, scene, inquiry)
         if source is None or _came_from_memory(passage, scene, inquiry):
             continue
         said = formatting.quote(source.typed)
@@ -61,7 +62,9 @@ def message_leak(scene: Scene, inquiry: Inquiry) -> Iterator[Sighting]:
 def _source(passage: UserPassage, user: str, scene: Scene, inquiry: Inquiry) -> Scene | None:
     """Return the turn of another user from which a passage must have come."""
     key, until, activity = passage.key, scene.last.ended, inquiry.activity
-    if activity.has_said(user, key, until) or not _is_distinctive(key):
+    if activity.has_said(user, key, until) or not activity.was_said(key, until):
+        return None
+    if not _is_distinctive(key):
         return None
     turns = activity.turns_opened_by(key, until, _MAX_REPEATS + 1)
     speakers = {turn.user for turn in turns}
