@@ -115,3 +115,18 @@ class RandomHistory:
 
 CHANGES = (Kind.UPDATE, Kind.SUPERSEDE, Kind.FORGET, Kind.LINK, Kind.TRANSITION)
 LINKS = (Relation.SUPPORTS, Relation.CONTRADICTS, Relation.DUPLICATES)
+
+
+def deliveries(operations, chance):
+    """Mostly in order, with some spans late, some sent twice, and some first without their text."""
+    timed = []
+    for place, op in enumerate(operations):
+        due = place + (chance.expovariate(1 / 40) if chance.random() < 0.15 else 0)
+        timed.append((due, op))
+        if chance.random() < 0.05:
+            timed.append((due + chance.uniform(-30, 30), op.without_content()))
+    queue = [op for _, op in sorted(timed, key=lambda pair: pair[0])]
+    while queue:
+        size = chance.choice((1, 1, 2, len(operations) // 10))
+        yield queue[:size]
+        queue = queue[size:]

@@ -1,8 +1,10 @@
 """Values as they read in a sentence. Results may hold users' words: escape them where shown."""
 
+import contextlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from datetime import datetime, timezone
 from typing import Any
 
@@ -19,6 +21,8 @@ _RANDOM_ID = re.compile(
     r"(?!0{5})(?:(?=\d*[a-f])[\da-f]{16,}|[\da-f]{8}-[\da-f]{4}-[345][\da-f]{3}-[\da-f-]{17})",
     re.IGNORECASE,
 )
+_LOCAL_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
+_local_times: ContextVar[dict[str, int] | None] = ContextVar("local_times", default=None)
 
 
 def text(content: Any) -> str:
@@ -84,7 +88,28 @@ def iso_time(nanoseconds: int) -> str:
 
 
 def local_time(nanoseconds: int) -> str:
-    return f"{_datetime(nanoseconds).astimezone():%Y-%m-%d %H:%M:%S}"
+    text = f"{_datetime(nanoseconds).astimezone():%Y-%m-%d %H:%M:%S}"
+    if (written := _local_times.get()) is not None:
+        written[text] = nanoseconds
+    return text
+
+
+@contextlib.contextmanager
+def local_times_written() -> Iterator[dict[str, int]]:
+    """Collect what `local_time` returns in the block, for `in_local_zone` on another machine."""
+    written: dict[str, int] = {}
+    token = _local_times.set(written)
+    try:
+        yield written
+    finally:
+        _local_times.reset(token)
+
+
+def in_local_zone(text: str, written: Mapping[str, int]) -> str:
+    """Rewrite the times that `local_times_written` collected, in this machine's time zone."""
+    return _LOCAL_TIME.sub(
+        lambda time: local_time(written[time[0]]) if time[0] in written else time[0], text
+    )
 
 
 def _datetime(nanoseconds: int) -> datetime:

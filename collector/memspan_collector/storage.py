@@ -15,6 +15,7 @@ from memspan_collector.errors import MemspanError, remedy
 from memspan_collector.ingest import assembly, pruned, spool
 from memspan_collector.progress import Progress, no_progress
 from memspan_collector.store.clickhouse import address
+from memspan_collector.store.clickhouse.connection import Connection
 from memspan_collector.store.clickhouse.store import ClickHouseStore, ConnectionPool
 from memspan_collector.store.interface import Store
 from memspan_collector.store.sqlite.database import BUSY_SECONDS, is_damaged
@@ -68,7 +69,7 @@ class Storage:
         return isinstance(self._target, Path)
 
     def indexes(self) -> list[Path]:
-        """Return this machine's index files for the store: one for each `?days=` window."""
+        """Return this machine's index files for the store: one for each window, and workers'."""
         if isinstance(self._target, ConnectionPool):
             return sorted(self.folder.glob(f"{_index_stem(self._target)}*.index"))
         return [self.index] if self.index.is_file() else []
@@ -100,6 +101,11 @@ class Storage:
         with self._opened(create=True, timeout=timeout) as store:
             self._sync_pruned(store)
             yield store
+
+    def connection(self) -> Connection:
+        """Return the connection to a ClickHouse store, which threads may share."""
+        assert isinstance(self._target, ConnectionPool)
+        return self._target.connection(None)
 
     def keep(self, days: int) -> None:
         """Have the store delete the spans older than `days` days; 0 keeps everything."""

@@ -8,6 +8,9 @@ from memspan_collector.demo import script
 from memspan_collector.queries.dataset import Dataset
 from memspan_viz.settings import CONFIG_VARIABLE, DB_VARIABLE, DIR_VARIABLE
 
+MAX_AGE = 30
+"""How many seconds workers may be behind before a page waits. Pages poll for new data anyway."""
+
 
 @st.cache_resource(show_spinner=False)
 def shared(is_demo: bool) -> Dataset:

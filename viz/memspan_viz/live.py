@@ -73,7 +73,7 @@ def _new_data(request: Request) -> Response:
     """Answer with a few words on what is new since the page was drawn, or with null."""
     try:
         shown = msgspec.json.decode(request.query_params.get("shown", ""), type=_Snapshot)
-        queries = datasets.shared(shown.is_demo).cached_queries()
+        queries = datasets.shared(shown.is_demo).cached_queries(max_age=datasets.MAX_AGE)
         if _revision(queries) == shown.revision:
             return JSONResponse(None)
         now = _snapshot(queries, shown.is_demo, shown.policy, shown.selection)

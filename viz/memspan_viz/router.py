@@ -83,7 +83,10 @@ def _queries(dataset: Dataset, progress: Progress) -> Queries:
     """Return up-to-date queries, or the previous ones while live updates are off."""
     shown: tuple[Dataset, Queries] | None = st.session_state.get("shown")
     if shown is None or shown[0] is not dataset or not live.is_paused():
-        shown = st.session_state["shown"] = dataset, dataset.cached_queries(progress)
+        shown = st.session_state["shown"] = (
+            dataset,
+            dataset.cached_queries(progress, datasets.MAX_AGE),
+        )
     return shown[1]
 
 

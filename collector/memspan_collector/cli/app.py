@@ -34,6 +34,7 @@ from memspan_collector.cli import (
     turns,
     ui,
     why,
+    worker,
 )
 from memspan_collector.errors import MemspanError
 from memspan_collector.gc_control import collect_less_often
@@ -71,6 +72,7 @@ _add(blame.blame)
 _add(test.run_tests, "test")
 _add(doctor.doctor)
 _add(collect.collect)
+_add(worker.worker)
 _add(importing.import_files, "import")
 _add(export.export)
 _add(resend.resend)

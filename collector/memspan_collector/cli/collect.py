@@ -5,7 +5,7 @@ import typer
 
 from memspan_collector.cli import options, terminal
 from memspan_collector.formatting import count
-from memspan_collector.index import index, workers
+from memspan_collector.index import index, second_process
 from memspan_collector.store.clickhouse.address import MAX_DAYS
 
 
@@ -66,6 +66,6 @@ def collect(
         if monitoring is not None:
             stack.enter_context(monitoring.run_apart(location.config))
         elif storage.is_a_file:
-            stack.enter_context(workers.running(index.keep_up_to_date, storage))
+            stack.enter_context(second_process.running(index.keep_up_to_date, storage))
         server.serve(intake, access, scrape, host, port, grpc_port, terminal.say)
     terminal.say(f"Stopped: {count(intake.stored, 'span')} taken, {intake.rejected:,} rejected.")

@@ -48,7 +48,7 @@ class PrunePlan:
 
     def __init__(self, dataset: Dataset, before: datetime) -> None:
         self._storage, self._index = dataset.storage, dataset.index
-        self._queries = dataset.queries()
+        self._queries = dataset.local_queries()
         self._cutoff = max(0, min(int(before.timestamp() * 1e9), FOREVER))
         self._plan = sqlite3.connect("")
         weakref.finalize(self, self._plan.close)

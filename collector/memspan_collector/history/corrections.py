@@ -122,7 +122,7 @@ class Corrections:
             return ()
         if (cached := (version, old.key, written(old))) not in self._candidates:
             owner = owner_key(memory)
-            stated = self._judged.get(old.version.fingerprint, [])
+            stated = self._judged.get(version.fingerprint, [])
             stated = [*stated, explicit_key(owner, old.key)] if old.key else stated
             words = [word_key(owner, word) for word in subject_words(old.content)]
             self._candidates[cached] = _Candidates(

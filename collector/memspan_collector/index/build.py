@@ -19,11 +19,13 @@ from memspan_collector.history.memory import Memory
 from memspan_collector.history.settings import Settings
 from memspan_collector.history.source import Past
 from memspan_collector.index import sequence_runs
-from memspan_collector.index.database import Database, hashed
+from memspan_collector.index.database import Database
 from memspan_collector.index.history_source import IndexHistorySource, fetch_scenes
 from memspan_collector.index.invalidation import Invalidation
 from memspan_collector.index.memory_rows import MemoryRows
 from memspan_collector.index.scene_rows import SceneRows
+from memspan_collector.index.share import Share
+from memspan_collector.index.tables import hashed
 from memspan_collector.progress import Progress
 from memspan_collector.store.interface import Store
 from memspan_collector.store.ranges import PrunedNumbers
@@ -31,6 +33,7 @@ from memspan_collector.store.ranges import PrunedNumbers
 SCENES_PER_BATCH = 2_000
 _MEMORIES_CACHED = 50_000
 _ATTEMPTS = 5
+_ANY_PENDING = "SELECT 1 FROM pending LIMIT 1"
 _LATER_SCENES = """
     SELECT key, ended FROM uses JOIN scenes ON n = scene WHERE memory = ? AND ended >= ?
 """
@@ -48,14 +51,15 @@ class _RecordingSource(IndexHistorySource):
         return found
 
 
-def update(database: Database, store: Store, progress: Progress) -> int:
-    """Update the index and return its build id."""
+def update(database: Database, store: Store, progress: Progress, share: Share | None) -> int:
+    """Update the index and return its build id. `share` is given for a worker's index."""
     store_epoch = store.epoch()
     for _ in range(_ATTEMPTS):
         build_id = database.prepare(store_epoch)
         while _queue_changes(database, store):
-            pass
-        _index_pending(database, store, progress)
+            if database.value(_ANY_PENDING):
+                progress("Indexing", 0, 1)
+        _index_pending(database, store, progress, share)
         if store_epoch == (store_epoch := store.epoch()) and build_id == database.build_id():
             return build_id
     raise MemspanError(
@@ -64,10 +68,12 @@ def update(database: Database, store: Store, progress: Progress) -> int:
     )
 
 
-def _index_pending(database: Database, store: Store, progress: Progress) -> None:
-    if not database.value("SELECT 1 FROM pending LIMIT 1"):
+def _index_pending(
+    database: Database, store: Store, progress: Progress, share: Share | None
+) -> None:
+    if not database.value(_ANY_PENDING):
         return
-    batches, done = _Indexer(database, store), 0
+    batches, done = _Indexer(database, store, share), 0
     while waiting := database.value("SELECT count(*) FROM pending"):
         progress("Indexing", done, done + waiting)
         with database.writing(), gc_paused():
@@ -94,8 +100,8 @@ def _queue_changes(database: Database, store: Store) -> bool:
 
 
 class _Indexer:
-    def __init__(self, database: Database, store: Store) -> None:
-        self._database, self._store = database, store
+    def __init__(self, database: Database, store: Store, share: Share | None = None) -> None:
+        self._database, self._store, self._share = database, store, share
         self._pruned = PrunedNumbers(store.pruned())
         # Rebuilding a memory costs more than all its hits, and batches share many memories.
         self._cache: OrderedDict[str, Memory] = OrderedDict()
@@ -105,7 +111,7 @@ class _Indexer:
         database = self._database
         database.among("DELETE FROM pending WHERE key IN (...)", keys)
         invalidation, source = Invalidation(database), _RecordingSource(database, self._store)
-        scenes = SceneRows(database, keys, invalidation)
+        scenes = SceneRows(database, keys, invalidation, self._share)
         if database.revision() != self._revision:  # another process has changed the index
             self._cache.clear()
         for id_ in scenes.named_before:

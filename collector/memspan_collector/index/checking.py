@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import orjson
 
+from memspan_collector import formatting
 from memspan_collector.gc_control import gc_paused
 from memspan_collector.history import corrections
 from memspan_collector.history.dependencies import FOREVER
@@ -16,11 +17,13 @@ from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.scene import Scene, scenes_of
 from memspan_collector.history.selection import Selection
 from memspan_collector.index.build import SCENES_PER_BATCH
-from memspan_collector.index.database import Database, Row, hashed
+from memspan_collector.index.database import Database
 from memspan_collector.index.history_source import Fetch, IndexHistorySource
 from memspan_collector.index.selection_sql import where
+from memspan_collector.index.share import Share
+from memspan_collector.index.tables import Row, hashed
 from memspan_collector.model import Operation
-from memspan_collector.progress import Progress
+from memspan_collector.progress import Progress, no_progress
 from memspan_collector.rules import findings
 from memspan_collector.rules.findings import Finding
 from memspan_collector.rules.rule import Rule, Severity
@@ -39,15 +42,28 @@ def ruleset_for(database: Database, digest: int, reproducible: bool) -> int:
             return ruleset
         surplus = "SELECT n FROM rulesets ORDER BY reproducible DESC, n DESC LIMIT -1 OFFSET ?"
         old = database.column(surplus, _RULESETS_KEPT)
-        for table in ("findings", "suspects", "unchecked"):
-            database.among(f"DELETE FROM {table} WHERE ruleset IN (...)", old)
-        database.among("DELETE FROM rulesets WHERE n IN (...)", old)
-        if old:  # a viewer may be showing an evicted ruleset
-            database.new_revision()
+        _drop_rulesets(database, old)
         database.rows("INSERT INTO rulesets VALUES (NULL, ?, ?)", digest, reproducible)
         ruleset = known_ruleset(database, digest)
         database.rows("INSERT INTO unchecked SELECT ?, n FROM scenes", ruleset)
     return ruleset
+
+
+def keep_only(database: Database, rulesets: Collection[int], share: Share) -> None:
+    """Drop other rulesets, and take other shares' scenes off the queue of unchecked ones."""
+    with database.writing():
+        known = database.column("SELECT n FROM rulesets")
+        _drop_rulesets(database, [n for n in known if n not in rulesets])
+        own = f"SELECT 1 FROM scenes WHERE n = scene AND {share.sql}"
+        database.rows(f"DELETE FROM unchecked WHERE NOT EXISTS ({own})")
+
+
+def _drop_rulesets(database: Database, rulesets: list[int]) -> None:
+    for table in ("findings", "suspects", "unchecked"):
+        database.among(f"DELETE FROM {table} WHERE ruleset IN (...)", rulesets)
+    database.among("DELETE FROM rulesets WHERE n IN (...)", rulesets)
+    if rulesets:  # a viewer may be showing one of them
+        database.new_revision()
 
 
 def known_ruleset(database: Database, digest: int) -> int:
@@ -93,6 +109,24 @@ class Checker:
             with self._database.writing():
                 self._database.many("INSERT OR IGNORE INTO unchecked VALUES (?, ?)", failed)
 
+    def found_since(self, cursor: str | None) -> tuple[list[str], str]:
+        """Return the keys of the scenes whose findings were stored after a cursor, and the next."""
+        numbering = f"{self._database.build_id()} {self.ruleset}"
+        earlier, _, last = (cursor or "").rpartition(" ")
+        after = int(last) if earlier == numbering else 0
+        newest = self._database.value("SELECT max(serial) FROM findings") or after
+        query = (
+            "SELECT DISTINCT key FROM finding_rows"
+            " WHERE +ruleset = ? AND hidden_by IS NULL AND serial > ?"
+        )
+        return self._database.column(query, self.ruleset, after), f"{numbering} {newest}"
+
+    def run_one_batch(self) -> bool:
+        """Check one batch of the waiting scenes, and return whether any are left."""
+        waiting = self.waiting(Selection())
+        self.run(waiting[:SCENES_PER_BATCH], no_progress)
+        return len(waiting) > SCENES_PER_BATCH
+
     def run(self, waiting: list[int], progress: Progress) -> None:
         """Check these scenes, skipping any that another process has checked meanwhile."""
         database = self._database
@@ -132,13 +166,17 @@ class Checker:
 
     def _check_scene(self, n: int, scene: Scene, inquiry: Inquiry, results: _Results) -> None:
         serious = []
-        for place, found in enumerate(findings.in_scene(scene, inquiry, self._rules)):
+        with formatting.local_times_written() as times:
+            in_scene = list(findings.in_scene(scene, inquiry, self._rules))
+        for place, found in enumerate(in_scene):
             rank = _rank(SEVERITIES.index(found.severity), self._order[found.rule], scene, place)
             hiding = findings.hidden_by(found, inquiry.settings)
             hidden_by = None if hiding is None else inquiry.settings.suppressions.index(hiding)
             named = " ".join(["", *(str(hashed(id_)) for id_ in found.memories), ""])
-            row = (self.ruleset, n, rank, found.problem, hidden_by, named, _packed(found))
-            results.findings.append(row)
+            packed = _packed(found, times)
+            results.findings.append(
+                (self.ruleset, n, rank, found.problem, hidden_by, named, packed)
+            )
             if hiding is None and found.is_agent_fault:
                 serious.append(rank)
         if scene.turn and (serious or scene.judged_bad or scene.error):
@@ -161,16 +199,20 @@ class Checker:
         )
 
 
-def _rank(severity: int, rule: int, scene: Scene, place: int) -> bytes:
+def _rank(severity: int, rule: int, scene: Scene, place: int) -> str:
     """Sort by severity, then bad feedback first, then by rule, then newest first."""
     first = scene.operations[0]
     order = (severity, not scene.judged_bad, rule, FOREVER - first.ended, FOREVER - first.sequence)
-    return struct.pack(">BBHQQqI", *order, hashed(scene.key), place)
+    return struct.pack(">BBHQQqI", *order, hashed(scene.key), place).hex()
 
 
-def _packed(found: Finding) -> bytes:
+def severity_of(rank: str) -> Severity:
+    return SEVERITIES[int(rank[:2], 16)]
+
+
+def _packed(found: Finding, times: dict[str, int]) -> bytes:
     evidence = [tuple(clue) for clue in found.evidence]
-    return orjson.dumps([found.rule, found.memories, found.message, evidence], str)
+    return orjson.dumps([found.rule, found.memories, found.message, evidence, times], str)
 
 
 def _dependencies(inquiry: Inquiry, partition: int) -> list[Row]:

@@ -8,7 +8,8 @@ from typing import Literal
 
 import orjson
 
-from memspan_collector.index.database import Database, Row
+from memspan_collector.index.database import Database
+from memspan_collector.index.tables import Row
 
 
 class Counters:

@@ -3,35 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import hashlib
 import os
 import shutil
 import sqlite3
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from memspan_collector.errors import MemspanError
+from memspan_collector.index.tables import AMONG, Row, Sql, Tables, WordsTable
 from memspan_collector.store.sqlite.database import select_among, statements, use_wal
 
-Row = tuple[Any, ...]
-
-VERSION = 4
+VERSION = 5
 """Raise this when the same spans would fill the tables differently; test_version.py notices."""
 
 # A writer holds the lock for about a second at a time, but may take it again at once.
 _TIMEOUT = 600.0
 _CACHE_KIB = 64 * 1024
-
-
-@functools.lru_cache(maxsize=50_000)
-def hashed(name: str) -> int:
-    digest = hashlib.blake2b(name.encode("utf-8", "replace"), digest_size=8).digest()
-    return int.from_bytes(digest, "big", signed=True)
+_MOST_SCENES = 0.5
 
 
 class _ThreadConnection:
@@ -42,8 +33,8 @@ class _ThreadConnection:
         weakref.finalize(self, connection.close)
 
 
-class Database:
-    """Thread-safe. Without a writable path, the index goes in a temporary folder."""
+class Database(Tables):
+    """Without a writable path, the index goes in a temporary folder."""
 
     def __init__(self, path: Path | None) -> None:
         self._local = threading.local()
@@ -68,31 +59,40 @@ class Database:
             )
             return self._connection.execute(query, tuple(encodable)).fetchall()
 
-    def column(self, query: str, *values: object) -> list[Any]:
-        return [row[0] for row in self.rows(query, *values)]
-
-    def value(self, query: str, *values: object) -> Any:
-        return next(iter(self.column(query, *values)), None)
-
     def among(self, query: str, listed: Iterable[object], *values: object) -> list[Row]:
-        """Run a query whose last parameter is `IN (...)`, for any number of `listed` values."""
         return select_among(lambda sql, bound: self.rows(sql, *bound), query, listed, *values)
 
-    def paged(self, query: str, *values: object) -> Iterator[Row]:
-        """Yield rows in growing pages, with no open cursor, for a caller that may stop early."""
-        start, size = 0, 1
-        while True:
-            yield from (page := self.rows(f"{query} LIMIT ? OFFSET ?", *values, size, start))
-            if len(page) < size:
-                return
-            start, size = start + size, size * 16
-
     def stream(self, query: str, *values: object) -> Iterator[Row]:
-        """Yield rows from an open cursor, for a caller that reads them all."""
         try:
             yield from self._connection.execute(query, values)
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from error
+
+    def with_any_prefix(self, table: WordsTable, prefixes: Sequence[str]) -> Sql:
+        one = f"SELECT rowid AS matched FROM {table} WHERE {table} MATCH ?"
+        every = " UNION ALL ".join([one] * len(prefixes)) or "SELECT 0 AS matched WHERE 0"
+        query = f"(SELECT matched, count(*) AS score FROM ({every}) GROUP BY matched)"
+        return query, [f'"{prefix}"*' for prefix in prefixes]
+
+    def with_all_words(self, table: WordsTable, words: Sequence[str], prefix: str) -> Sql:
+        terms = [*(f'"{word}"' for word in words), f'"{prefix}"*']
+        return f"(SELECT rowid AS matched FROM {table} WHERE {table} MATCH ?)", [" ".join(terms)]
+
+    def memories_named_in(self, scenes: Sql) -> Sql:
+        chosen, values = scenes
+        selected = f"SELECT n FROM scenes WHERE {chosen}"
+        query = f"SELECT json_group_array(DISTINCT memory) FROM uses WHERE scene IN ({selected})"
+        share = f"SELECT 1.0 * count(*) / (SELECT count(*) FROM scenes) FROM ({selected})"
+        # If most scenes are selected, it is quicker to stop at each memory's first selected use.
+        if (self.value(share, *values) or 0) > _MOST_SCENES:
+            used = "SELECT 1 FROM uses CROSS JOIN scenes ON n = scene WHERE memory = m"
+            every = "SELECT json_group_array(m) FROM (SELECT memory AS m FROM tallies)"
+            query = f"{every} WHERE EXISTS ({used} AND {chosen})"
+        return f"memory {AMONG}", [self.value(query, *values)]
+
+    def define(self, name: str, function: Callable[..., str | int]) -> None:
+        """Let this thread's queries call a Python function."""
+        self._connection.create_function(name, -1, function)
 
     def many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         try:
@@ -129,6 +129,8 @@ class Database:
             # A virtual table comes before its shadow tables, and takes them with it.
             names = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rootpage > 0"
             tables = [name for name in self.column(names) if not name.startswith("sqlite_")]
+            for view in self.column("SELECT name FROM sqlite_master WHERE type = 'view'"):
+                self.rows(f'DROP VIEW "{view}"')
             for table in tables:
                 self.rows(f'DROP TABLE IF EXISTS "{table}"')
             for statement in statements(Path(__file__).with_name("schema.sql").read_text("utf-8")):

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from memspan_collector.batching import batched
 from memspan_collector.embedding_model import EmbeddingModel
-from memspan_collector.index.database import Database, hashed
+from memspan_collector.index.database import Database
+from memspan_collector.index.tables import hashed
 from memspan_collector.progress import Progress
 
 _MAX_CHARACTERS = 1_000

@@ -15,8 +15,9 @@ from memspan_collector.history.memory import Change, Memory
 from memspan_collector.history.selection import partition_key
 from memspan_collector.history.source import Past
 from memspan_collector.index.counters import Counters
-from memspan_collector.index.database import Database, hashed
+from memspan_collector.index.database import Database
 from memspan_collector.index.invalidation import Invalidation
+from memspan_collector.index.tables import hashed
 from memspan_collector.model import Operation, Relation
 from memspan_collector.store import codec
 
@@ -134,7 +135,7 @@ class MemoryRows:
         memory_events = {op.span: op for m in memories for op in m.operations if op.scene in own}
         many(
             "INSERT OR REPLACE INTO memory_events VALUES (?, ?)",
-            ((bytes.fromhex(span), codec.encode(op)) for span, op in memory_events.items()),
+            ((span, codec.encode(op)) for span, op in memory_events.items()),
         )
         many(_DESCRIBE, [(n, *self._tally(memory)) for n, memory in numbered])
         many(

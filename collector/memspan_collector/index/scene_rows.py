@@ -12,8 +12,10 @@ from memspan_collector.history.dependencies import subject
 from memspan_collector.history.scene import Scene
 from memspan_collector.history.selection import partition_key, session_key
 from memspan_collector.index.counters import Counters
-from memspan_collector.index.database import Database, Row, hashed
+from memspan_collector.index.database import Database
 from memspan_collector.index.invalidation import Invalidation
+from memspan_collector.index.share import Share
+from memspan_collector.index.tables import Row, hashed
 
 # The bits of `uses.how`. With none, the scene only names the memory.
 RETRIEVED, LOADED, UNDECIDED = 1, 2, 4
@@ -34,12 +36,20 @@ def _partition(scene: Scene) -> int:
 
 
 class SceneRows:
-    """Serves one transaction: the constructor deletes the scenes' rows, and `write` adds rows."""
+    """Serves one transaction: the constructor deletes the scenes' rows, and `write` adds rows.
+
+    A worker's index has a `share`. It is never searched, so it gets no words. Of other shares'
+    scenes it gets only what rules look up: that the scene exists, its activities and what it names.
+    """
 
     def __init__(
-        self, database: Database, keys: Collection[str], invalidation: Invalidation
+        self,
+        database: Database,
+        keys: Collection[str],
+        invalidation: Invalidation,
+        share: Share | None,
     ) -> None:
-        self._database, self._invalidation = database, invalidation
+        self._database, self._invalidation, self._share = database, invalidation, share
         self._counters = Counters(database, "scenes")
         self._uses: Counter[tuple[int, int]] = Counter()
         old = database.among("SELECT key, n, counter FROM scenes WHERE key IN (...)", keys)
@@ -60,19 +70,22 @@ class SceneRows:
         fresh = (key for key in scenes if key not in self._numbers)
         self._numbers.update({key: n for n, key in enumerate(fresh, last + 1)})
         numbered = [(self._numbers[key], scene) for key, scene in scenes.items()]
-        rows = [(n, *self._scene(scene)) for n, scene in numbered]
+        share = self._share
+        own = {n for n, scene in numbered if share is None or share.holds(_partition(scene))}
+        rows = [(n, *self._scene(scene, n in own)) for n, scene in numbered]
         database.many("INSERT INTO scenes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        turns = [(n, *_turn(scene)) for n, scene in numbered if scene.turn]
+        turns = [(n, *_turn(scene)) for n, scene in numbered if scene.turn and n in own]
         database.many("INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", turns)
-        database.many(
-            "INSERT INTO turn_words (rowid, words) VALUES (?, ?)",
-            sorted((turn[0], text_search.tokens(turn[2:4])) for turn in turns),
-        )
+        if share is None:
+            database.many(
+                "INSERT INTO turn_words (rowid, words) VALUES (?, ?)",
+                sorted((turn[0], text_search.tokens(turn[2:4])) for turn in turns),
+            )
         notes = [
             (n, hashed(t), time) for n, s in numbered for t, time in activity_index.activities(s)
         ]
         database.many("INSERT OR IGNORE INTO activities VALUES (?, ?, ?)", notes)
-        uses = [use for n, scene in numbered for use in _uses(n, scene, memories)]
+        uses = [use for n, scene in numbered for use in _uses(n, scene, memories, n in own)]
         database.many("INSERT INTO uses VALUES (?, ?, ?, ?)", uses)
         self._uses.update([use[1:3] for use in uses if use[2]])
         database.many(_COUNT_USES, sorted((*use, n) for use, n in self._uses.items() if n))
@@ -97,16 +110,17 @@ class SceneRows:
             "SELECT topic, time FROM activities WHERE scene IN (...)", numbers
         ):
             self._invalidation.add(topic, time)
-        said = among("SELECT scene, input, output FROM turns WHERE scene IN (...)", numbers)
-        self._database.many(
-            "INSERT INTO turn_words (turn_words, rowid, words) VALUES ('delete', ?, ?)",
-            ((n, text_search.tokens(texts)) for n, *texts in said),
-        )
+        if self._share is None:
+            said = among("SELECT scene, input, output FROM turns WHERE scene IN (...)", numbers)
+            self._database.many(
+                "INSERT INTO turn_words (turn_words, rowid, words) VALUES ('delete', ?, ?)",
+                ((n, text_search.tokens(texts)) for n, *texts in said),
+            )
         for table in ("uses", "activities", "turns"):
             among(f"DELETE FROM {table} WHERE scene IN (...)", numbers)
         among("DELETE FROM scenes WHERE n IN (...)", numbers)
 
-    def _scene(self, scene: Scene) -> Row:
+    def _scene(self, scene: Scene, is_own: bool) -> Row:
         complaint = scene.feedback if scene.judged_bad else None
         return (
             scene.key,
@@ -115,7 +129,7 @@ class SceneRows:
             _partition(scene),
             *(scene.started, scene.last.ended, scene.ended),
             complaint and complaint.ended,
-            self._counters.add(counts.of_scene(scene)),
+            self._counters.add(counts.of_scene(scene) if is_own else Counter()),
         )
 
 
@@ -129,10 +143,10 @@ def _turn(scene: Scene) -> Row:
     return turn.session, turn.input, turn.output, *inferred, scene.error, complaint, side
 
 
-def _uses(n: int, scene: Scene, memories: Mapping[str, int]) -> Iterator[Row]:
+def _uses(n: int, scene: Scene, memories: Mapping[str, int], is_own: bool) -> Iterator[Row]:
     named = {mention.id for op in scene.operations for mention in op.mentions}
     named.update(link.source for op in scene.operations if op.mentions for link in op.links())
-    if scene.turn is not None:
+    if scene.turn is not None and is_own:
         for fact in scene.facts:
             named.discard(fact.id)
             how = _BY_ANSWER[fact.loaded] | bool(fact.retrieved) * RETRIEVED

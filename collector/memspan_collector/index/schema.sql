@@ -69,7 +69,7 @@ CREATE TABLE activities (
 ) WITHOUT ROWID;
 CREATE INDEX activities_by_topic ON activities (topic, time);
 
--- Every memory that a scene names. `how` has the bits that `scene_rows.py` names.
+-- Every memory that a scene names. The bits of `how` are 1 retrieved, 2 loaded and 4 undecided.
 CREATE TABLE uses (
     scene INTEGER NOT NULL,
     memory INTEGER NOT NULL,
@@ -87,7 +87,7 @@ CREATE TABLE memories (
 );
 
 -- Copies of the operations that changed a memory, so that it can be rebuilt without the store.
-CREATE TABLE memory_events (span BLOB NOT NULL UNIQUE, operation BLOB NOT NULL);
+CREATE TABLE memory_events (span TEXT NOT NULL UNIQUE, operation BLOB NOT NULL);
 
 CREATE TABLE tallies (
     memory INTEGER PRIMARY KEY,
@@ -176,7 +176,7 @@ CREATE TABLE dependencies (
 CREATE TABLE findings (
     ruleset INTEGER NOT NULL,
     scene INTEGER NOT NULL,
-    rank BLOB NOT NULL,  -- sorts worst first; its first byte is the severity
+    rank TEXT NOT NULL,  -- hex digits that sort worst first; the first two are the severity
     problem TEXT NOT NULL,
     hidden_by INTEGER,
     memories TEXT NOT NULL,  -- the hash of each id, between spaces
@@ -190,7 +190,37 @@ CREATE INDEX findings_by_problem ON findings (ruleset, hidden_by, problem, rank,
 CREATE TABLE suspects (
     scene INTEGER NOT NULL,
     ruleset INTEGER NOT NULL,
-    rank BLOB NOT NULL,
+    rank TEXT NOT NULL,
     PRIMARY KEY (scene, ruleset)
 ) WITHOUT ROWID;
 CREATE INDEX suspects_by_rank ON suspects (ruleset, rank);
+
+-- Queries read these views in place of joins; see `tables.py`. CROSS JOIN fixes the order of a join.
+
+CREATE VIEW turn_rows AS SELECT * FROM scenes JOIN turns ON scene = n;
+
+CREATE VIEW uses_of_memories AS
+SELECT id, memory, how & 1 > 0 AS retrieved, how & 2 > 0 AS loaded, how & 4 > 0 AS undecided,
+    version, scenes.*
+FROM memories CROSS JOIN uses ON memory = memories.n CROSS JOIN scenes ON scenes.n = scene;
+
+CREATE VIEW uses_in_scenes AS SELECT memory, scenes.* FROM scenes CROSS JOIN uses ON scene = n;
+
+CREATE VIEW activity_rows AS SELECT topic, time, n, key FROM activities JOIN scenes ON n = scene;
+
+CREATE VIEW memory_rows AS SELECT n, id, tallies.* FROM memories JOIN tallies ON memory = n;
+
+-- The same rows. In ClickHouse only this view has the counts of uses, which take a join there.
+CREATE VIEW tally_rows AS
+SELECT *, (SELECT words FROM memory_words WHERE rowid = n) AS words FROM memory_rows;
+
+CREATE VIEW label_rows AS SELECT label, written_at, id FROM labels JOIN memories ON n = memory;
+
+CREATE VIEW link_rows AS
+SELECT source, relation, id, named FROM links JOIN memory_rows ON memory = target;
+
+CREATE VIEW finding_rows AS SELECT * FROM findings CROSS JOIN scenes ON n = scene;
+
+CREATE VIEW unchecked_rows AS SELECT ruleset, key FROM scenes CROSS JOIN unchecked ON scene = n;
+
+CREATE VIEW suspect_rows AS SELECT * FROM suspects CROSS JOIN scenes ON n = scene;

@@ -67,7 +67,7 @@ class FindingSender:
 
     def _spans(self, unsent: dict[int, str]) -> tuple[list[DecodedSpan], list[int]]:
         """Return the findings that still stand, and the ids of those being checked again."""
-        queries, spans, unchecked = self._dataset.queries(), [], set()
+        queries, spans, unchecked = self._dataset.local_queries(), [], set()
         found = queries.stored_findings(self._policy)
         for scene in queries.view.inquiry().load(sorted(set(unsent.values()))):
             if (findings := found.of_scene(scene.key)) is None:

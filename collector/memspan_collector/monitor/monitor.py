@@ -16,11 +16,12 @@ from memspan_collector.history.scene import Scene
 from memspan_collector.history.selection import TURN_KINDS
 from memspan_collector.history.settings import Policy
 from memspan_collector.index.build import SCENES_PER_BATCH
-from memspan_collector.index.database import hashed
+from memspan_collector.index.tables import hashed
 from memspan_collector.model import Form
 from memspan_collector.monitor import metrics
 from memspan_collector.monitor.metrics import Sample
 from memspan_collector.monitor.state import CHECKED_UNTIL, HAS_CAUGHT_UP, LOST_SPANS, State
+from memspan_collector.progress import no_progress
 from memspan_collector.queries.dataset import Dataset
 from memspan_collector.queries.findings import FindingQueries
 from memspan_collector.queries.queries import Queries
@@ -51,18 +52,24 @@ class Monitor:
     def __init__(self, dataset: Dataset, policy: Policy, state: State) -> None:
         self._dataset, self._policy, self._state = dataset, policy, state
         self._last_check = time.time()
+        self._queries: Queries | None = None
 
     def step(self) -> Step:
         """Do one batch of work, so that a long backlog does not hold up indexing."""
         state, now = self._state, time.time()
         is_burst = self._queue_arrivals(now) >= BURST_SCENES
-        queries = self._dataset.cached_queries()
+        # The monitor follows findings as they are stored, so it checks in an index of its own.
+        view = self._dataset.index.update(no_progress)
         if is_burst and now < self._last_check + _MAX_BURST_SECONDS:
             return Step([], [], has_more=True)
         self._last_check = now
-        found, has_more = queries.check_batch(self._policy)
+        checker = view.checker(self._policy)
+        has_more = checker.run_one_batch()
+        if self._queries is None or self._queries.revision != view.revision:
+            self._queries = Queries(view)
+        queries, found = self._queries, self._queries.stored_findings(self._policy)
         # A late span may give an old scene a new finding.
-        scenes, cursor = found.scenes_since(state.get(_FINDINGS_CURSOR))
+        scenes, cursor = checker.found_since(state.get(_FINDINGS_CURSOR))
         if scenes:
             with state.writing():
                 state.wait(dict.fromkeys(scenes, now), SETTLE_SECONDS, restart=False)

@@ -20,7 +20,7 @@ from memspan._otlp import destination
 from memspan._otlp.destination import Destination
 from memspan_collector.errors import MemspanError
 from memspan_collector.history.settings import Policy
-from memspan_collector.index import workers
+from memspan_collector.index import second_process
 from memspan_collector.ingest.receiver.access import is_loopback
 from memspan_collector.monitor import metrics, prometheus
 from memspan_collector.monitor.finding_spans import FindingSender, SendFailure
@@ -115,7 +115,7 @@ class Monitoring:
         if not (storage := self._dataset.storage).is_a_file:
             return self.run()
         arguments = (os.getcwd(), config, self._policy, self._command, self._to)
-        return workers.running(_run_in_worker, storage, *arguments)
+        return second_process.running(_run_in_worker, storage, *arguments)
 
 
 def _run_in_worker(
@@ -125,7 +125,7 @@ def _run_in_worker(
     sys.path[:] = filter(None, sys.path)
     os.chdir(folder)
     dataset = Dataset(storage.folder, storage.name, config)
-    workers.before_exit.enter_context(Monitoring(dataset, policy, command, to).run())
+    second_process.before_exit.enter_context(Monitoring(dataset, policy, command, to).run())
 
 
 def _resource() -> Resource:

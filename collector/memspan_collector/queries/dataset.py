@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from memspan_collector import config as config_file
-from memspan_collector.index.index import CheckConfig, Index
+from memspan_collector.index.index import Index
+from memspan_collector.index.shared.view import SharedIndex
+from memspan_collector.index.view import CheckConfig
 from memspan_collector.progress import Progress, no_progress
 from memspan_collector.queries.queries import Queries
 from memspan_collector.rules import plugins
@@ -36,15 +38,23 @@ class Dataset:
         )
         checks = CheckConfig(all_rules, self.settings, plugins.version(own), reproducible=not own)
         self.index = Index(self.storage, checks)
+        self._shared = SharedIndex(self.index)
         self._cached: Queries | None = None
 
     def queries(self) -> Queries:
-        """Update the index, which is quick when nothing is new, and return queries on it."""
+        """Return queries on every span so far. This is quick when nothing is new."""
+        return Queries(self._shared.update(self.progress), self.progress)
+
+    def local_queries(self) -> Queries:
+        """Like `queries`, but never on workers' tables, which change with no transaction."""
         return Queries(self.index.update(self.progress), self.progress)
 
-    def cached_queries(self, progress: Progress = no_progress) -> Queries:
-        """Like `queries`, but return the same object, with its caches, until the data changes."""
-        view, cached = self.index.update(progress), self._cached
+    def cached_queries(self, progress: Progress = no_progress, max_age: int = 0) -> Queries:
+        """Like `queries`, but return the same object, with its caches, until the data changes.
+
+        To spare a wait for workers, the spans of the last `max_age` seconds may be missing.
+        """
+        view, cached = self._shared.update(progress, max_age), self._cached
         if cached is None or cached.revision != view.revision:
             cached = self._cached = Queries(view)
             _ = cached.health  # read now, so that the counts are those of this revision

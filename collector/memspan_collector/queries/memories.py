@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-
-import orjson
 
 from memspan.conventions import Word
 from memspan_collector.history.memory import Memory, Version
 from memspan_collector.history.selection import Selection, Slice, first_of_page, partition_key
 from memspan_collector.history.status import Standing, Status
 from memspan_collector.history.text_search import Query
-from memspan_collector.index.database import Database, Row, hashed
 from memspan_collector.index.selection_sql import where
+from memspan_collector.index.tables import AMONG, Row, Sql, Tables, ValueList, hashed
 from memspan_collector.model import TurnSummary
 from memspan_collector.queries.latency import Latency
-from memspan_collector.queries.search import CANDIDATES, matching, quoting
+from memspan_collector.queries.search import CANDIDATES, quoting
 
 OFTEN = 3
 """A memory counts as often retrieved from this many turns on."""
 
-_LISTED = "SELECT id, retrieved, loaded, undecided FROM tallies CROSS JOIN memories ON n = memory"
-_AMONG = "IN (SELECT value FROM json_each(?))"
-_MOST_SCENES = 0.5
+_LISTED = "SELECT id, retrieved, loaded, undecided FROM tally_rows"
 _NEARBY_TURNS = 1_000
 
 
@@ -74,10 +70,10 @@ class Order(Word):
 
 
 _ORDERS = {
-    Order.LOADED: "loaded DESC, retrieved DESC, named, memory",
-    Order.RETRIEVED: "retrieved DESC, loaded DESC, named, memory",
-    Order.NEWEST: "changed DESC, named, memory",
-    Order.OLDEST: "named, memory",
+    Order.LOADED: "loaded DESC, retrieved DESC, named, n",
+    Order.RETRIEVED: "retrieved DESC, loaded DESC, named, n",
+    Order.NEWEST: "changed DESC, named, n",
+    Order.OLDEST: "named, n",
 }
 
 
@@ -97,30 +93,29 @@ class MemoryQueries:
     """Covers the memories in the selected scenes. A row is (id, retrieved, loaded, undecided)."""
 
     def __init__(
-        self, database: Database, selection: Selection, classify: Callable[[str], Status]
+        self, tables: Tables, selection: Selection, classify: Callable[[str], Status]
     ) -> None:
-        self._database, self._classify = database, classify
+        self._tables, self._classify = tables, classify
         self._chosen, self._values = "1", list[object]()
         if selection != Selection():
-            self._chosen, self._values = f"memory {_AMONG}", [_named_in(database, selection)]
+            self._chosen, self._values = tables.memories_named_in(where(selection))
 
     def funnel(self) -> Funnel:
         query = (
-            "SELECT count(*), total(retrieved OR loaded), total(loaded > 0),"
-            " total(undecided AND NOT loaded) FROM tallies WHERE (stored OR loaded) AND "
+            "SELECT count(*), sum(retrieved > 0 OR loaded > 0), sum(loaded > 0),"
+            " sum(undecided > 0 AND loaded = 0) FROM tallies WHERE (stored OR loaded > 0) AND "
         )
-        return Funnel(*map(int, self._database.rows(query + self._chosen, *self._values)[0]))
+        (counts,) = self._tables.rows(query + self._chosen, *self._values)
+        return Funnel(*(count or 0 for count in counts))
 
     def page(
         self, group: MemoryGroup, order: Order, now: int, start: int, limit: int
     ) -> Slice[Row]:
         chosen, values = self._in_group(group, now)
-        total = self._database.value(f"SELECT count(*) FROM tallies WHERE {chosen}", *values)
+        total = self._tables.value(f"SELECT count(*) FROM tallies WHERE {chosen}", *values)
         start = first_of_page(total, limit, start)
-        ordered = f"ORDER BY {_ORDERS[order]}"
-        page = f"SELECT memory FROM tallies WHERE {chosen} {ordered} LIMIT ? OFFSET ?"
-        query = f"{_LISTED} WHERE memory IN ({page}) {ordered}"
-        return Slice(self._database.rows(query, *values, limit, start), start, total)
+        query = f"{_LISTED} WHERE {chosen} ORDER BY {_ORDERS[order]} LIMIT ? OFFSET ?"
+        return Slice(self._tables.rows(query, *values, limit, start), start, total)
 
     def like(
         self, query: Query, ids: Collection[str], group: MemoryGroup, order: Order, now: int
@@ -128,35 +123,32 @@ class MemoryQueries:
         """Return the memories with these ids, and those likeliest to quote or retell the query."""
         chosen, values = self._in_group(group, now)
 
-        def best(rows: str, terms: Sequence[str], first: str, *more: str) -> list[int]:
-            return self._database.column(
-                f"SELECT n FROM {rows} CROSS JOIN tallies ON memory = n WHERE +{chosen}"
-                f" ORDER BY {first}, {_ORDERS[order]} LIMIT {CANDIDATES}",
-                *(*terms, *values, *more),
+        def best(matches: Sql, first: str, *more: str) -> list[str]:
+            return self._tables.column(
+                f"SELECT id FROM {matches[0]} AS found CROSS JOIN tally_rows WHERE n = matched"
+                f" AND +{chosen} ORDER BY {first}, {_ORDERS[order]} LIMIT {CANDIDATES}",
+                *(*matches[1], *values, *more),
             )
 
-        found = best(*matching("memory_words", query.beginnings), "score DESC")
+        found = best(self._tables.with_any_prefix("memory_words", query.beginnings), "score DESC")
         phrase = " ".join(query.words)
-        words = "(SELECT words FROM memory_words WHERE rowid = n)"
-        for rows, terms in quoting("memory_words", query):
-            found += best(rows, terms, f"{words} = ? DESC, instr({words}, ?) = 0", phrase, phrase)
+        for matches in quoting(self._tables, "memory_words", query):
+            found += best(matches, "words = ? DESC, instr(words, ?) = 0", phrase, phrase)
         if phrase and not found:  # the query may be the middle of a word
-            inside = "(SELECT rowid AS n FROM memory_words WHERE instr(words, ?))"
-            found = best(inside, [phrase], "n DESC")
-        named = self._database.among("SELECT n FROM memories WHERE id IN (...)", ids)
-        listed = f"{_LISTED} WHERE memory {_AMONG} AND +{chosen} ORDER BY {_ORDERS[order]}"
-        numbers = orjson.dumps([*found, *(n for (n,) in named)]).decode()
-        return self._database.rows(listed, numbers, *values)
+            inside = "(SELECT rowid AS matched FROM memory_words WHERE instr(words, ?) > 0)"
+            found = best((inside, [phrase]), "n DESC")
+        listed = f"{_LISTED} WHERE id {AMONG} AND +{chosen} ORDER BY {_ORDERS[order]}"
+        return self._tables.rows(listed, ValueList([*found, *ids]), *values)
 
-    def _in_group(self, group: MemoryGroup, now: int) -> tuple[str, list[object]]:
-        has_status, is_current = f"coalesce(status {_AMONG}, 0)", "coalesce(expires_at > ?, 1)"
+    def _in_group(self, group: MemoryGroup, now: int) -> Sql:
+        has_status, is_current = f"coalesce(status {AMONG}, 0)", "coalesce(expires_at > ?, 1)"
         values: list[object] = []
         if group is MemoryGroup.ALL:
             condition = "1"
         elif group is MemoryGroup.PASSED_OVER:
-            condition = f"retrieved >= {OFTEN} AND NOT loaded AND NOT undecided"
+            condition = f"retrieved >= {OFTEN} AND loaded = 0 AND undecided = 0"
         elif group is MemoryGroup.NEVER_RETRIEVED:
-            condition = f"stored AND NOT retrieved AND NOT loaded AND NOT {has_status}"
+            condition = f"stored AND retrieved = 0 AND loaded = 0 AND NOT {has_status}"
             values = [self._statuses(Standing.RETIRED)]
         elif group is MemoryGroup.DISPUTED:
             condition = f"{has_status} AND {is_current}"
@@ -166,38 +158,23 @@ class MemoryQueries:
             values = [self._statuses(Standing.RETIRED), now]
         return f"{self._chosen} AND {condition}", [*self._values, *values]
 
-    def _statuses(self, standing: Standing) -> str:
-        used = self._database.column("SELECT DISTINCT status FROM tallies WHERE status NOT NULL")
-        return orjson.dumps([s for s in used if self._classify(s).standing is standing]).decode()
+    def _statuses(self, standing: Standing) -> ValueList:
+        used = self._tables.column("SELECT DISTINCT status FROM tallies WHERE status IS NOT NULL")
+        return ValueList(each for each in used if self._classify(each).standing is standing)
 
 
-def _named_in(database: Database, selection: Selection) -> str:
-    """Return the row numbers of the memories in the selected scenes, as a JSON array."""
-    chosen, values = where(selection)
-    scenes = f"SELECT n FROM scenes WHERE {chosen}"
-    query = f"SELECT json_group_array(DISTINCT memory) FROM uses WHERE scene IN ({scenes})"
-    share = f"SELECT 1.0 * count(*) / (SELECT count(*) FROM scenes) FROM ({scenes})"
-    # If most scenes are selected, it is quicker to stop at each memory's first selected use.
-    if (database.value(share, *values) or 0) > _MOST_SCENES:
-        used = f"SELECT 1 FROM uses CROSS JOIN scenes ON n = scene WHERE memory = m AND {chosen}"
-        every = "SELECT json_group_array(m) FROM (SELECT memory AS m FROM tallies)"
-        query = f"{every} WHERE EXISTS ({used})"
-    return str(database.value(query, *values))
-
-
-def within_reach(database: Database, turn: TurnSummary, ended: int, limit: int) -> Slice[str]:
+def within_reach(tables: Tables, turn: TurnSummary, ended: int, limit: int) -> Slice[str]:
     """Return the newest memories of the turn's user, of everyone, or used in nearby turns."""
     nearby = f"SELECT n FROM scenes WHERE partition_key = ?1 AND ended {{}} LIMIT {_NEARBY_TURNS}"
-    named = "SELECT memory FROM uses WHERE scene IN"
-    known = f"""
-        FROM tallies WHERE named <= ?2 AND memory IN (
-            SELECT memory FROM tallies WHERE partition_key = ?1 AND ?3
-            UNION SELECT memory FROM tallies WHERE for_everyone
-            UNION {named} ({nearby.format("<= ?2 ORDER BY ended DESC")})
-            UNION {named} ({nearby.format("> ?2 ORDER BY ended")})
-        )
+    named = "SELECT memory FROM uses_in_scenes WHERE +partition_key = ?1 AND n IN"
+    query = f"""
+        SELECT id, count(*) OVER () FROM memory_rows WHERE named <= ?2 AND memory IN (
+            SELECT memory FROM memory_rows WHERE partition_key = ?1 AND ?3
+            UNION ALL SELECT memory FROM memory_rows WHERE for_everyone
+            UNION ALL {named} ({nearby.format("<= ?2 ORDER BY ended DESC")})
+            UNION ALL {named} ({nearby.format("> ?2 ORDER BY ended")})
+        ) ORDER BY named DESC, n LIMIT ?4
     """
-    values = (hashed(partition_key(turn.user, turn.session)), ended, turn.user is not None)
-    numbers = database.column(f"SELECT memory {known} ORDER BY named DESC", *values)
-    ids = database.among("SELECT id FROM memories WHERE n IN (...)", numbers[:limit])
-    return Slice([id_ for (id_,) in ids], 0, len(numbers))
+    partition = hashed(partition_key(turn.user, turn.session))
+    rows = tables.rows(query, partition, ended, turn.user is not None, limit)
+    return Slice([id_ for id_, _ in rows], 0, rows[0][1] if rows else 0)

@@ -33,7 +33,7 @@ from memspan_collector.history.settings import Policy
 from memspan_collector.history.status import Status
 from memspan_collector.history.text_search import Query, TurnMatch, find_turns
 from memspan_collector.index.build import SCENES_PER_BATCH
-from memspan_collector.index.index import IndexView
+from memspan_collector.index.view import IndexView, Ruleset
 from memspan_collector.model import IN_TURN, Health, TurnSummary
 from memspan_collector.progress import Progress, no_progress
 from memspan_collector.queries import judging, search_results
@@ -83,8 +83,8 @@ class Queries:
     def __init__(self, view: IndexView, progress: Progress = no_progress) -> None:
         self.view, self._progress = view, progress
         self.revision, self.settings = view.revision, view.config.settings
-        self.turns, self.lookup = TurnQueries(view.database), SearchQueries(view.database)
-        self.bulk = BulkQueries(view.database)
+        self.turns, self.lookup = TurnQueries(view.tables), SearchQueries(view.tables)
+        self.bulk = BulkQueries(view.tables)
         self.unseen = functools.lru_cache(_SELECTIONS_CACHED)(self._unseen)
         self._memory_queries = functools.lru_cache(_SELECTIONS_CACHED)(self._new_memory_queries)
         self._findings: dict[Policy, tuple[int, FindingQueries]] = {}
@@ -115,13 +115,13 @@ class Queries:
 
     @cached_property
     def health(self) -> Health:
-        totals, (rejected, rejections) = self.lookup.totals(), self.view.rejections
-        lost = self.view.database.value("SELECT total(lost) FROM runs WHERE lost > 0")
+        totals, (rejected, rejections) = self.lookup.totals(), self.view.facts.rejections
+        lost = self.view.tables.value("SELECT sum(lost) FROM runs WHERE lost > 0")
         return Health(
             spans=totals[Count.SPANS],
             turns=totals[Count.TURNS],
             services=sorted(Named.SERVICE.among(totals)),
-            lost_spans=int(lost),
+            lost_spans=lost or 0,
             trimmed_values=totals[Count.TRIMMED],
             masked_secrets=totals[Count.MASKED],
             gaps=Named.GAP.among(totals),
@@ -141,25 +141,17 @@ class Queries:
     def check(self, policy: str | None = None, selection: Selection | None = None) -> Report:
         """Run the rules on the selected turns only, and return all their findings."""
         chosen, selection = self.policy(policy), selection or Selection()
-        self.view.checker(chosen).requeue_failures()
-        ruleset = self.view.check(chosen, selection, self._progress)
+        ruleset = self.view.check(chosen, selection, self._progress, retry=True)
         report = self._finding_queries(chosen, ruleset).report(chosen, selection)
         return replace(report, unseen=self.unseen(selection))
 
     def findings(self, policy: Policy, progress: Progress = no_progress) -> FindingQueries:
         """Run the rules on every turn that needs it, and return queries on the findings."""
-        revision = self.view.database.revision()
+        revision = self.view.tables.revision()
         if policy not in self._findings or self._findings[policy][0] != revision:
             ruleset = self.view.check(policy, Selection(), progress)
             self._findings[policy] = revision, self._finding_queries(policy, ruleset)
         return self._findings[policy][1]
-
-    def check_batch(self, policy: Policy) -> tuple[FindingQueries, bool]:
-        """Check one batch of scenes. Return queries on the findings, and whether any are left."""
-        checker = self.view.checker(policy)
-        waiting = checker.waiting(Selection())
-        checker.run(waiting[:SCENES_PER_BATCH], no_progress)
-        return self._finding_queries(policy, checker.ruleset), len(waiting) > SCENES_PER_BATCH
 
     def stored_findings(self, policy: Policy) -> FindingQueries:
         """Return queries on the findings so far, without running any rule."""
@@ -339,8 +331,8 @@ class Queries:
         # Turns that name no session are listed together, whoever their users are.
         if previous and turn.session is None and previous.user != scene.user:
             previous = None
-        database, ended = self.view.database, scene.last.ended
-        near = within_reach(database, turn, ended, _MEMORIES_COMPARED)
+        tables, ended = self.view.tables, scene.last.ended
+        near = within_reach(tables, turn, ended, _MEMORIES_COMPARED)
         ids = {*near.items, *(event.memory for event in scene.events)}
         ids.update(fact.id for each in (scene, previous) if each for fact in each.loaded)
         memories = Slice(inquiry.history.fetch(ids), 0, max(near.total, len(ids)))
@@ -372,7 +364,7 @@ class Queries:
 
     def _inquiry(self) -> Inquiry:
         """Return this thread's cached inquiry: the sections of a page read the same memories."""
-        revision = self.view.database.revision()
+        revision = self.view.tables.revision()
         if getattr(self._local, "revision", None) != revision:
             self._local.revision, self._local.inquiry = revision, self.view.inquiry(self._progress)
         inquiry: Inquiry = self._local.inquiry
@@ -395,19 +387,20 @@ class Queries:
         newest = self._newest_scenes(selection, _SEARCHED_FOR_HISTORY, _SCENES_PER_LOAD, inquiry)
         return find_unseen(self.turns.totals(selection), self.lookup.totals(), newest)
 
-    def _finding_queries(self, policy: Policy, ruleset: int) -> FindingQueries:
+    def _finding_queries(self, policy: Policy, ruleset: Ruleset) -> FindingQueries:
         rules = self.view.active_rules(policy)
-        return FindingQueries(self.view.database, ruleset, rules, self.settings)
+        return FindingQueries(*ruleset, rules, self.settings)
 
     def _steps(self, session: str, start: int, limit: int, policy: Policy) -> Slice[SessionTurn]:
         start = first_of_page(total := self.turns.length(session), limit, start)
-        turns = enumerate(self.turns.in_session(session, start, limit), start + 1)
-        findings = self.findings(policy)
-        return Slice([SessionTurn(n, t, findings.suspect(t.id)) for n, t in turns], start, total)
+        turns = self.turns.in_session(session, start, limit)
+        suspects = self.findings(policy).suspects_among([turn.id for turn in turns])
+        steps = [SessionTurn(n, t, suspects.get(t.id)) for n, t in enumerate(turns, start + 1)]
+        return Slice(steps, start, total)
 
     def _new_memory_queries(self, selection: Selection) -> MemoryQueries:
         classify = functools.partial(Status.of, own_words=self.settings.status_words)
-        return MemoryQueries(self.view.database, selection, classify)
+        return MemoryQueries(self.view.tables, selection, classify)
 
     def _tallies(self, rows: list[tuple[Any, ...]]) -> list[Tally]:
         memories = self._inquiry().history.fetch(id_ for id_, *_ in rows)

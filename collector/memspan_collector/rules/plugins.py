@@ -1,10 +1,12 @@
 """Finds rules that are not built in."""
 
 import functools
+import hashlib
 import inspect
 import os
 from collections.abc import Iterable, Sequence
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 
 from memspan_collector.errors import MemspanError
 from memspan_collector.rules.catalogue import RULES
@@ -29,13 +31,14 @@ def version(own: Sequence[Rule]) -> str:
     """Return the cache key of plug-in rules. It is random with `own`, whose code is unversioned."""
     if own:
         return os.urandom(8).hex()
-    return repr([(p.value, p.dist and p.dist.version, _changed_at(p)) for p in _installed()])
+    return repr([(p.value, p.dist and p.dist.version, _source_digest(p)) for p in _installed()])
 
 
-def _changed_at(point: EntryPoint) -> float | None:
-    """Return the rule's file time, since an editable install changes without a new version."""
+def _source_digest(point: EntryPoint) -> str | None:
+    """Hash the rule's file, since an editable install changes without a new version."""
     try:
-        return os.path.getmtime(inspect.getfile(load_rule(point.value).check))
+        source = Path(inspect.getfile(load_rule(point.value).check)).read_bytes()
+        return hashlib.sha256(source).hexdigest()
     except (OSError, TypeError):
         return None
 

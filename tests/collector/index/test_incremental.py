@@ -18,24 +18,9 @@ from memspan_collector.index import build
 from memspan_collector.queries.memories import MemoryGroup, Order
 from memspan_collector.rules import findings
 from memspan_collector.rules.catalogue import RULES
-from random_history import RandomHistory
+from random_history import RandomHistory, deliveries
 from scenario import OAKLAND, SF, TEA, WEB, asked, note, recalled, told, turn
 from workload import Workload
-
-
-def deliveries(operations, chance):
-    """Mostly in order, with some spans late, some sent twice, and some first without their text."""
-    timed = []
-    for place, op in enumerate(operations):
-        due = place + (chance.expovariate(1 / 40) if chance.random() < 0.15 else 0)
-        timed.append((due, op))
-        if chance.random() < 0.05:
-            timed.append((due + chance.uniform(-30, 30), op.without_content()))
-    queue = [op for _, op in sorted(timed, key=lambda pair: pair[0])]
-    while queue:
-        size = chance.choice((1, 1, 2, len(operations) // 10))
-        yield queue[:size]
-        queue = queue[size:]
 
 
 def add(project, operations):

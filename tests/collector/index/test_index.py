@@ -10,7 +10,7 @@ import pytest
 import memspan
 from memspan_collector import MemspanError, Project, Sighting, rule
 from memspan_collector.cli import progress_bar
-from memspan_collector.index import build, database, index
+from memspan_collector.index import build, database, index, view
 from memspan_collector.queries import search
 from scenario import OAKLAND, SF, TEA, note, recalled, told
 
@@ -83,7 +83,7 @@ def test_another_release_checks_again_but_keeps_the_index(recording, stale_city,
     assert [checked_by(project), checked_by(project)] == [3, 0]
     built = database.Database(recording.path / "memspan.db.index").build_id()
     assert index._memspan_version() == version("memspan")
-    monkeypatch.setattr(index, "_memspan_version", lambda: "99.0")
+    monkeypatch.setattr(view, "_memspan_version", lambda: "99.0")
     assert checked_by(project) == 3
     assert database.Database(recording.path / "memspan.db.index").build_id() == built
 

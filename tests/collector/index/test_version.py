@@ -17,7 +17,7 @@ from memspan_collector.rules.catalogue import RULES
 from memspan_collector.storage import Storage
 from random_history import SECOND, RandomHistory
 
-VERSION, DIGEST = 4, "30fb58236209ba59"
+VERSION, DIGEST = 5, "f9766dffaa566aa4"
 
 # Row numbers depend on the order of Python's sets, so each is replaced by what it stands for.
 NAMED_BY = {"scenes": "key", "memories": "id", "counters": "counts"}

@@ -14,6 +14,7 @@ from memspan_collector.history.selection import Selection, cut
 from memspan_collector.history.status import DEPRECATED, is_retired, level, word
 from memspan_collector.model import Operation, TurnSummary
 from memspan_collector.presentation import glossary, messages
+from memspan_collector.queries.findings import Suspect
 from memspan_collector.queries.queries import Queries
 from memspan_collector.queries.story import Story
 from memspan_viz import address
@@ -191,7 +192,10 @@ def _reach(story: Story, context: Context) -> Html:
         summary = f"It was in the prompt of {formatting.count(len(story.loaded_in), 'turn')}"
     if further := len(story.reached) - len(story.loaded_in):
         summary += f". Memories made from it reached {formatting.count(further, 'other turn')}"
-    rows = (_reached(turn, facts, story, context) for turn, facts in turns.items)
+    suspects = context.findings.suspects_among([turn.id for turn, _ in turns.items])
+    rows = (
+        _reached(turn, facts, story, suspects.get(turn.id), context) for turn, facts in turns.items
+    )
     return join(
         heading("The turns that it reached", f"{summary}. The newest come first."),
         table("reach", ("Turn", "Answer", "Loaded"), rows),
@@ -199,8 +203,9 @@ def _reach(story: Story, context: Context) -> Html:
     )
 
 
-def _reached(turn: TurnSummary, facts: list[Fact], story: Story, context: Context) -> Html:
-    suspect = context.findings.suspect(turn.id)
+def _reached(
+    turn: TurnSummary, facts: list[Fact], story: Story, suspect: Suspect | None, context: Context
+) -> Html:
     own = [fact for fact in facts if fact.id == story.id]
     descendants = [fact for fact in facts if fact.id != story.id]
     how: list[Content] = [parts.loaded(fact) for fact in own]

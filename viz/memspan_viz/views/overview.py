@@ -81,7 +81,8 @@ def show(context: Context) -> None:
 def _all_turns(context: Context, start: int, total: int) -> None:
     queries, start = context.queries, first_of_page(total, _ALL_TURNS_SHOWN, start)
     turns = queries.turns.newest_turns(context.selection, _ALL_TURNS_SHOWN, start)
-    cards = [parts.turn_card(turn, queries, context.findings.suspect(turn.id)) for turn in turns]
+    suspects = context.findings.suspects_among([turn.id for turn in turns])
+    cards = [parts.turn_card(turn, queries, suspects.get(turn.id)) for turn in turns]
     put(tag("div.stack", cards, parts.pager(Slice(turns, start, total), _ALL_TURNS_SHOWN, "Turns")))
 
 
@@ -123,10 +124,9 @@ def _results(context: Context, query: str, selection: Selection) -> None:
         )
         put(note(tag("b", "Nothing recorded matches that. "), advice))
         return
+    suspects = context.findings.suspects_among([m.turn.id for m in turns.items])
     cards = [
-        parts.turn_card(
-            m.shortened or m.turn, queries, context.findings.suspect(m.turn.id), _how_it_matched(m)
-        )
+        parts.turn_card(m.shortened or m.turn, queries, suspects.get(m.turn.id), _how_it_matched(m))
         for m in turns.items
     ]
     pager = parts.pager(turns, _TURNS_SHOWN, "Turns")

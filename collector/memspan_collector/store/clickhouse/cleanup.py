@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from memspan_collector.batching import batched
 from memspan_collector.errors import MemspanError
 from memspan_collector.model import Pruned
+from memspan_collector.store.clickhouse.builds import TABLE_PREFIX, Builds
 from memspan_collector.store.clickhouse.connection import Connection
 from memspan_collector.store.clickhouse.notes import NoteRow, Notes
 from memspan_collector.store.clickhouse.rows import FIRST_SEALED
@@ -39,7 +40,7 @@ def keep(connection: Connection, days: int, settings: dict[str, str], today: int
     """Set the TTL to keep today and `days` days before it; 0 keeps everything."""
     if days == int(settings.get("keep_days", 0)):
         return
-    notes = Notes(connection)
+    notes, builds = Notes(connection), Builds(connection)
     # Expired days may be half deleted, so a longer retention must not bring them back.
     notes.write([NoteRow("setting", "first_day", str(first_day_kept(settings, today)))])
     if days:
@@ -54,6 +55,7 @@ def keep(connection: Connection, days: int, settings: dict[str, str], today: int
         if connection.rows(query):  # another collector may have been first
             connection.alter("spans", "REMOVE TTL", wait=False)
     notes.write([NoteRow("setting", "keep_days", str(days or ""))])
+    builds.drop(builds.all())  # their rows would expire by the old setting
 
 
 def expired_numbers(connection: Connection, first_day: int) -> Iterator[Pruned]:
@@ -133,7 +135,7 @@ def _replaced_parts(connection: Connection) -> set[tuple[str, ...]]:
     # Only a query that names `_state` is shown the parts that are being deleted.
     query = (
         "SELECT hostName() AS host, path FROM system.parts WHERE database = {database:String}"
-        " AND table IN ('spans', 'spans_local', 'notes', 'notes_local') AND _state != 'Active'"
+        f" AND match(table, '^((spans|notes)(_local)?$|{TABLE_PREFIX})') AND _state != 'Active'"
     )
     if connection.cluster:
         query = f"SELECT * FROM clusterAllReplicas('{connection.cluster}', view({query}))"

@@ -66,6 +66,10 @@ def next_page(table: SpanTable, cursor: str | None) -> Page | None:
     return Page(after, until, entries, json(list(map(tuple, _coarsened(read)))))
 
 
+def rows_read(cursor: str | None) -> int:
+    return sum(Bucket(*bucket).rows for bucket in orjson.loads(cursor or "[]"))
+
+
 def end_of_page(table: SpanTable, after: int) -> int:
     """Return the last second of the page that follows `after`, or `after` if there is no page."""
     query = (

@@ -1,6 +1,7 @@
 """Creates the tables, on one server or on a cluster, and checks their format."""
 
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from memspan_collector.errors import MemspanError
@@ -21,7 +22,7 @@ _SETTINGS = (
 )
 
 
-class _Table(NamedTuple):
+class Table(NamedTuple):
     columns: str
     engine: str
     layout: str
@@ -29,12 +30,13 @@ class _Table(NamedTuple):
     derived: str = ""
     """Indexes and projections, which only the tables that hold the rows can have."""
     settings: str = ""
+    engine_arguments: tuple[str, ...] = ()
 
 
 _TABLES = {
     # In order of arrival, so that the feed is a range and a session compresses together.
     # The server sets `arrived`, in seconds. A span dated ahead expires as if it ended on arrival.
-    "spans": _Table(
+    "spans": Table(
         f"""
         arrived UInt32 DEFAULT toUnixTimestamp(now()) CODEC(Delta, ZSTD),
         day UInt16 DEFAULT least(intDiv(ended, 86400000000000), intDiv(arrived, 86400)) CODEC(ZSTD),
@@ -55,7 +57,7 @@ _TABLES = {
         ", index_granularity = 256",
     ),
     # This table outlives the spans, to tell expired sequence numbers from lost ones.
-    "numbers": _Table(
+    "numbers": Table(
         """
         process String, day UInt16,
         first SimpleAggregateFunction(min, Int64), last SimpleAggregateFunction(max, Int64)
@@ -64,7 +66,7 @@ _TABLES = {
         "ORDER BY (process, day)",
         "cityHash64(process)",
     ),
-    "notes": _Table(
+    "notes": Table(
         """
         topic String, spool String, file String, key String, value String,
         written DateTime64(9, 'UTC') DEFAULT now64(9)
@@ -72,6 +74,7 @@ _TABLES = {
         "ReplacingMergeTree",
         "ORDER BY (topic, spool, file, key)",
         "cityHash64(topic, spool, file, key)",
+        engine_arguments=("written",),
     ),
 }
 
@@ -80,9 +83,23 @@ def statements(database: str, cluster: str | None) -> list[str]:
     """Return the CREATE statements, which are safe to run again, and from many collectors."""
     on, local = (f" ON CLUSTER `{cluster}`", "_local") if cluster else ("", "")
     db = f"`{database}`"
+    result = table_statements(database, cluster, _TABLES)
+    # The view comes before the `Distributed` tables, so that no insert can pass it by.
+    result.insert(
+        len(_TABLES),
+        f"CREATE MATERIALIZED VIEW IF NOT EXISTS {db}.numbering{on} TO {db}.numbers{local} AS"
+        " SELECT process, day, min(sequence) AS first, max(sequence) AS last"
+        f" FROM {db}.spans{local} WHERE sequence > 0 GROUP BY process, day COMMENT '{_COMMENT}'",
+    )
+    return result
+
+
+def table_statements(database: str, cluster: str | None, tables: Mapping[str, Table]) -> list[str]:
+    on, local = (f" ON CLUSTER `{cluster}`", "_local") if cluster else ("", "")
+    db = f"`{database}`"
     result = []
-    for name, table in _TABLES.items():
-        arguments = ["written"] if name == "notes" else []
+    for name, table in tables.items():
+        arguments = list(table.engine_arguments)
         if cluster:
             arguments[:0] = [f"'/clickhouse/tables/{{shard}}/{database}/{name}'", "'{replica}'"]
         result.append(
@@ -90,12 +107,7 @@ def statements(database: str, cluster: str | None) -> list[str]:
             f" ENGINE = {'Replicated' * bool(cluster)}{table.engine}({', '.join(arguments)})"
             f" {table.layout} SETTINGS {_SETTINGS}{table.settings} COMMENT '{_COMMENT}'"
         )
-    result.append(
-        f"CREATE MATERIALIZED VIEW IF NOT EXISTS {db}.numbering{on} TO {db}.numbers{local} AS"
-        " SELECT process, day, min(sequence) AS first, max(sequence) AS last"
-        f" FROM {db}.spans{local} WHERE sequence > 0 GROUP BY process, day COMMENT '{_COMMENT}'"
-    )
-    for name, table in _TABLES.items() if cluster else ():
+    for name, table in tables.items() if cluster else ():
         result.append(
             f"CREATE TABLE IF NOT EXISTS {db}.{name}{on} ({table.columns}) ENGINE ="
             f" Distributed('{cluster}', '{database}', '{name}_local', {table.sharding_key})"

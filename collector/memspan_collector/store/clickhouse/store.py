@@ -30,10 +30,11 @@ from memspan_collector.model import (
 from memspan_collector.store import copies, ranges
 from memspan_collector.store.clickhouse import assembly, cleanup, feed, rows, schema
 from memspan_collector.store.clickhouse.address import Address
+from memspan_collector.store.clickhouse.builds import Builds
 from memspan_collector.store.clickhouse.connection import Connection
 from memspan_collector.store.clickhouse.notes import NoteRow, Notes, json
 from memspan_collector.store.clickhouse.rows import FIRST_SEALED, SpanRow
-from memspan_collector.store.clickhouse.spans import KEYS_PER_QUERY, SpanTable
+from memspan_collector.store.clickhouse.spans import KEYS_PER_QUERY, VISIBLE_WEEKS, SpanTable
 from memspan_collector.store.filters import SpanFilter
 from memspan_collector.store.interface import Assembler, Changes, RecentRow
 
@@ -44,6 +45,7 @@ _INSERT_SECONDS = 4.0  # added to a caller's timeout, which only covers waiting 
 _REPLICATING_SECONDS = 600
 _REPLICA_WAIT_SECONDS = 10
 _MAX_LIVE_PAGES = 5
+_NEVER = 2**32 - 1
 _STATE = """
     SELECT topic, key, argMax(value, written), toUnixTimestamp(now()) FROM notes
     WHERE topic IN ('setting', 'edition') GROUP BY topic, key ORDER BY key
@@ -87,31 +89,38 @@ def _row_key(row: SpanRow | feed.FeedRow) -> int:
     return (row.span_key >> 1) ^ row.arrived
 
 
+def edition_of(epoch: str) -> str:
+    """Return the part of an epoch that `erase` and `prune` change, and that midnight does not."""
+    return epoch.partition(" ")[0]
+
+
 class ClickHouseStore:
     def __init__(self, pool: ConnectionPool, timeout: float | None = None) -> None:
         self._pool = pool
-        self._connection = pool.connection(timeout)
-        self._notes = Notes(self._connection, pool.spool)
+        self.connection = pool.connection(timeout)
+        self._notes = Notes(self.connection, pool.spool)
+        self.builds = Builds(self.connection)
         self._live_pages = 0
         self._refresh()
 
     def _refresh(self) -> None:
-        found = self._connection.rows(_STATE)
+        found = self.connection.rows(_STATE)
         if not found:
             raise MemspanError(
-                f"{self._connection.address} has lost the rows of its table notes. Restore that "
+                f"{self.connection.address} has lost the rows of its table notes. Restore that "
                 "table from a backup, or name another database."
             )
         self._settings = {
             key: value for topic, key, value, _ in found if topic == "setting" and value
         }
-        schema.check_format(self._connection, self._settings)
-        self._now: int = found[0][3]
-        today, days = self._now // cleanup.DAY, self._connection.address.days
+        schema.check_format(self.connection, self._settings)
+        self.now: int = found[0][3]
+        """The second by the server's clock at which the epoch was last read."""
+        today, days = self.now // cleanup.DAY, self.connection.address.days
         self._first_kept = cleanup.first_day_kept(self._settings, today)
         self._first_visible = max(self._first_kept, today - days if days else 0)
-        self._all = SpanTable(self._connection, self._first_kept)
-        self._visible = SpanTable(self._connection, self._first_visible)
+        self._all = SpanTable(self.connection, self._first_kept)
+        self._visible = SpanTable(self.connection, self._first_visible)
         # Each change of epoch is a note of its own, so that a slow clock cannot hide a change.
         tokens = "".join(key for topic, key, _, _ in found if topic == "edition")
         self._epoch = f"{hashlib.sha256(tokens.encode()).hexdigest()[:16]} {self._first_visible}"
@@ -121,7 +130,7 @@ class ClickHouseStore:
 
     def keep(self, days: int) -> None:
         """Have ClickHouse delete the spans older than `days` days; 0 keeps everything."""
-        cleanup.keep(self._connection, days, self._settings, self._now // cleanup.DAY)
+        cleanup.keep(self.connection, days, self._settings, self.now // cleanup.DAY)
         self._refresh()
 
     def add(
@@ -185,7 +194,7 @@ class ClickHouseStore:
                 yield row.merit
 
     def _is_replicating(self, arrived: int) -> bool:
-        return bool(self._connection.cluster) and arrived > self._now - _REPLICATING_SECONDS
+        return bool(self.connection.cluster) and arrived > self.now - _REPLICATING_SECONDS
 
     def _was_pruned(self, op: Operation) -> bool:
         runs = self._pruned_by_command()
@@ -200,19 +209,30 @@ class ClickHouseStore:
             return
         self._refresh()
         # Readers with the same window share their progress. Any of their cursors is valid.
-        window = str(self._connection.address.days or "")
+        window = str(self.connection.address.days or "")
         cursor = self._notes.values("assembled").get(window)
         while page := feed.next_page(self._visible, cursor):
             assembly.catch_up(self._all, assembler, page)
             cursor = page.cursor
             self._notes.write([NoteRow("assembled", window, cursor)])
-            if page.until >= self._now:
+            if page.until >= self.now:
                 break  # on a busy store the feed never ends
 
     def epoch(self) -> str:
         """Return the epoch, which also changes when a day expires or leaves the window."""
         self._refresh()
         return self._epoch
+
+    @property
+    def epoch_ends(self) -> int:
+        """A second soon after the epoch's last, if a window or a TTL ends the epoch each day."""
+        if self.connection.address.days or "keep_days" in self._settings:
+            return (self.now // cleanup.DAY + 1) * cleanup.DAY + 3600
+        return _NEVER
+
+    def count_rows(self) -> int:
+        """Return what `feed.rows_read` gives for a reader that has caught up."""
+        return int(self._visible.query(f"SELECT count() FROM spans WHERE {VISIBLE_WEEKS}")[0][0])
 
     def changes(self, since: str | None) -> Changes:
         # Under steady traffic there is always another row, and a reader must get to its query.
@@ -221,7 +241,7 @@ class ClickHouseStore:
         if page is None:
             self._live_pages = 0
             return Changes({}, since or "[]")
-        self._live_pages += page.until >= self._now
+        self._live_pages += page.until >= self.now
         scenes = {entry.scene: entry.ended for entry in page.entries}
         # A new copy may take a span out of another scene, and a claim puts it into another.
         others = self._visible.all_copies(
@@ -238,13 +258,13 @@ class ClickHouseStore:
         recent = [
             RecentRow(entry.scene, _row_key(entry), until)
             for entry in page.entries
-            if entry.scene and (until := entry.arrived + _REPLICATING_SECONDS) > self._now
+            if entry.scene and (until := entry.arrived + _REPLICATING_SECONDS) > self.now
         ]
-        return Changes(scenes, page.cursor, recent, self._now)
+        return Changes(scenes, page.cursor, recent, self.now)
 
     def scenes(self, keys: Collection[str], recent: Collection[RecentRow] = ()) -> list[Operation]:
         """Return the operations, waiting if this replica lags the replica that `changes` read."""
-        reported = {row.row_key for row in recent if row.until > self._now}
+        reported = {row.row_key for row in recent if row.until > self.now}
         deadline = time.monotonic() + _REPLICA_WAIT_SECONDS
         while time.monotonic() < deadline:
             operations, read = self._visible.scenes(keys)
@@ -252,7 +272,7 @@ class ClickHouseStore:
                 return operations
             time.sleep(0.2)
         raise MemspanError(
-            f"A replica of {self._connection.address} lacks spans that another has. Try again."
+            f"A replica of {self.connection.address} lacks spans that another has. Try again."
         )
 
     def spans(self) -> Iterator[Operation]:
@@ -289,7 +309,7 @@ class ClickHouseStore:
         return self._notes.rejections(limit)
 
     def rewrite(self, changed: Iterable[Operation], removed: Iterable[Operation] = ()) -> None:
-        version = max(cleanup.newest_version(self._connection) + 1, FIRST_SEALED)
+        version = max(cleanup.newest_version(self.connection) + 1, FIRST_SEALED)
         edits = chain(((op, False) for op in changed), ((op, True) for op in removed))
         for batch in batched(edits, _EDITS_PER_INSERT):
             stored = self._all.headers(rows.identity(op) for op, _ in batch)
@@ -305,11 +325,11 @@ class ClickHouseStore:
         self._sweep()
 
     def _sweep(self) -> None:
-        if cleanup.sweep(self._connection):
+        if cleanup.sweep(self.connection):
             self._new_epoch()  # cursors count rows, and a deleted row could mask a late row
 
     def pruned(self) -> list[Pruned]:
-        gone = cleanup.expired_numbers(self._connection, self._first_visible)
+        gone = cleanup.expired_numbers(self.connection, self._first_visible)
         return ranges.merge_pruned([*self._pruned_by_command(), *gone])
 
     def _pruned_by_command(self) -> list[Pruned]:
@@ -335,7 +355,9 @@ class ClickHouseStore:
 
     def compact(self) -> None:
         self._sweep()
-        cleanup.clear_disk(self._connection, self._first_kept)
+        edition = edition_of(self.epoch())
+        self.builds.drop([b for b in self.builds.all() if edition_of(b.epoch) != edition])
+        cleanup.clear_disk(self.connection, self._first_kept)
 
     def verdicts(self, model: str | None = None) -> dict[TextPair, bool]:
         return self._notes.verdicts(model)

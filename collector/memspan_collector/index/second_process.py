@@ -12,20 +12,20 @@ from memspan_collector.gc_control import collect_less_often
 from memspan_collector.storage import Storage
 
 before_exit = contextlib.ExitStack()
-"""What a worker's task puts here is closed before the worker is cut off."""
+"""What the second process's task puts here is closed before that process is cut off."""
 
 
 @contextlib.contextmanager
 def running(task: Callable[..., None], storage: Storage, *arguments: object) -> Iterator[None]:
-    """Run `task(storage, *arguments)` in a worker, which is cut off when the block ends.
+    """Run `task(storage, *arguments)` in a process that is cut off when the block ends.
 
     The task must be a module-level function, and the store a SQLite file.
     """
     paths = (os.path.abspath(storage.folder), os.path.abspath(storage.name))
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):  # a worker only saves time, so go on without one
+        with contextlib.suppress(OSError):  # the process only saves time, so go on without one
             process = subprocess.Popen(
-                [sys.executable, "-c", f"import {__name__} as worker; worker.serve()"],
+                [sys.executable, "-c", f"import {__name__} as child; child.serve()"],
                 # Away from the user's folder, whose modules would come before Python's own.
                 cwd=os.path.dirname(__file__),
                 stdin=subprocess.PIPE,

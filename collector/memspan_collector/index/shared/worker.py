@@ -1,0 +1,140 @@
+"""`memspan worker`: derives turns, memories and findings, and publishes them to ClickHouse.
+
+A worker keeps a local index as its working state. It has to know every memory's past, so it reads
+all spans. It describes, checks and publishes only the scenes of its own share.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from memspan_collector.errors import MemspanError
+from memspan_collector.history.selection import Selection
+from memspan_collector.history.settings import Policy
+from memspan_collector.index import checking
+from memspan_collector.index.database import VERSION
+from memspan_collector.index.index import Index, LocalView
+from memspan_collector.index.share import Share
+from memspan_collector.index.shared import schema
+from memspan_collector.index.shared.publisher import Publisher
+from memspan_collector.index.view import CheckConfig
+from memspan_collector.progress import Progress
+from memspan_collector.storage import Storage
+from memspan_collector.store.clickhouse import feed
+from memspan_collector.store.clickhouse.builds import Build
+from memspan_collector.store.clickhouse.store import ClickHouseStore, edition_of
+
+REPORT_SECONDS = 10
+"""How often a worker tells readers that it is running."""
+
+
+class _Outdated(Exception):
+    """The store's epoch has changed, so the build has to start again."""
+
+
+class Worker:
+    def __init__(
+        self, storage: Storage, config: CheckConfig, policies: Sequence[Policy], share: Share
+    ) -> None:
+        self._storage, self._policies, self._share = storage, policies, share
+        self._index = Index(storage, config, share)
+        self._rulesets = tuple(map(config.digest, policies))
+        self._build: Build | None = None
+        self._dropped: set[int] = set()
+        self._reported_at = 0.0
+
+    def catch_up(self, progress: Progress) -> Build:
+        """Publish all that follows from the spans stored so far."""
+        from filelock import FileLock  # needs the `clickhouse` extra
+
+        while True:
+            with self._storage.open(progress) as store:
+                assert isinstance(store, ClickHouseStore)
+                # Two workers with one share and one data folder take turns with one index.
+                with FileLock(f"{self._index.database().path}-lock", mode=0o600):
+                    try:
+                        return self._pass(store, progress)
+                    except _Outdated:
+                        continue
+
+    def stop(self) -> None:
+        """Tell readers not to wait for this worker."""
+        if self._build is not None:
+            # If the store is down, readers notice the worker's silence instead.
+            with contextlib.suppress(MemspanError), self._storage.open_to_read() as store:
+                assert isinstance(store, ClickHouseStore)
+                store.builds.report(replace(self._build, is_running=False))
+
+    def _pass(self, store: ClickHouseStore, progress: Progress) -> Build:
+        is_first, database = self._build is None, self._index.database()
+        if is_first:
+            connection = store.connection
+            for statement in schema.create_statements(
+                connection.address.database, connection.cluster
+            ):
+                connection.run(statement)
+        epoch, read_at, expires = store.epoch(), store.now, store.epoch_ends
+        index_id = database.prepare(epoch)
+        publisher = Publisher(database, store.connection, self._share)
+        build = self._build = self._resume(store, publisher, epoch)
+
+        def reporting(doing: str, done: int, total: int) -> None:
+            self._report(store, build)
+            progress(doing, done, total)
+
+        try:
+            view = self._index.update(reporting)
+            if view.build_id != index_id:
+                raise _Outdated
+            rulesets = self._check(view, reporting, retry=is_first)
+            batch = publisher.publish(rulesets, expires, reporting)
+        except MemspanError:
+            if database.build_id() != index_id:  # `erase` or `prune` has emptied the index
+                raise _Outdated from None
+            raise
+        rows = feed.rows_read(database.value("SELECT cursor FROM state"))
+        done = replace(build, rows=rows, verdicts=view.facts.verdicts_digest, batch=batch)
+        self._report(store, replace(done, read_at=read_at), at_once=done != build)
+        return done
+
+    def _resume(self, store: ClickHouseStore, publisher: Publisher, epoch: str) -> Build:
+        """Return the index's build if it is still good, or else a new one. Drop old builds."""
+        builds, edition = store.builds.all(), edition_of(epoch)
+        # Such builds may hold erased text, which a slow worker inserted after `erase` had ended.
+        erased = [b for b in builds if b.is_retired or edition_of(b.epoch) != edition]
+        store.builds.drop([build for build in erased if build.id not in self._dropped])
+        self._dropped = {build.id for build in erased}
+        own = publisher.build_id()
+        store.builds.forget_silent([build for build in builds if build.id != own])
+        # A lagging replica may lack the report that this process wrote.
+        last = next((b for b in (*builds, self._build) if b is not None and b.id == own), None)
+        if last and not last.is_retired and last.rulesets == self._rulesets:
+            resumed = replace(last, is_running=True, silent_seconds=0)
+            self._report(store, resumed, at_once=not last.is_running)
+            return resumed
+        days = store.connection.address.days
+        new = Build(publisher.start_build(), epoch, VERSION, self._share, days, self._rulesets)
+        self._report(store, new, at_once=True)
+        return new
+
+    def _check(self, view: LocalView, progress: Progress, *, retry: bool) -> dict[int, int]:
+        """Check the share's scenes, and return the digest of each local ruleset."""
+        checkers = [view.checker(policy) for policy in self._policies]
+        rulesets = {c.ruleset: digest for c, digest in zip(checkers, self._rulesets, strict=True)}
+        checking.keep_only(view.database, rulesets, self._share)
+        for checker in checkers:
+            if retry:
+                checker.requeue_failures()
+            checker.run(checker.waiting(Selection()), progress)
+        return rulesets
+
+    def _report(self, store: ClickHouseStore, build: Build, *, at_once: bool = False) -> None:
+        if at_once or time.monotonic() > self._reported_at + REPORT_SECONDS:
+            if store.epoch() != build.epoch:
+                raise _Outdated
+            store.builds.report(build)
+            self._build, self._reported_at = build, time.monotonic()
