@@ -12,11 +12,21 @@ import removal
 import scale
 import why
 from frame import Benchmark
-from overhead import footprint, leaving, matching, other_traffic, search, startup, switched_off
+from overhead import (
+    footprint,
+    leaving,
+    matching,
+    other_traffic,
+    search,
+    startup,
+    switched_off,
+    turn,
+)
 
 BENCHMARKS: dict[str, Benchmark] = {
     "search": search.rows,
     "peers": search.peer_rows,
+    "turn": turn.rows,
     "off": switched_off.rows,
     "http": other_traffic.rows,
     "matching": matching.rows,

@@ -9,9 +9,11 @@ from pathlib import Path
 BENCHMARKS = Path(__file__).resolve().parent.parent
 
 
-def output(*arguments: str, python: str | Path = sys.executable) -> str:
+def output(*arguments: str, python: str | Path = sys.executable, first: str = "") -> str:
+    """`first` lists folders to import from, ahead of the installed packages."""
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"PYTHONPATH": str(BENCHMARKS), "MEM0_DIR": folder}
+        path = os.pathsep.join(filter(None, [first, str(BENCHMARKS)]))
+        settings = {"PYTHONPATH": path, "MEM0_DIR": folder}
         done = subprocess.run(
             [python, *arguments],
             cwd=folder,

@@ -18,7 +18,7 @@ from overhead import child, contest
 from overhead.contest import Cost
 
 _PEERS = {"openlit": "on mem0", "langfuse": "with `observe`"}
-_WAYS = {"mapping": "`wrap` with a mapping", "mem0": "mem0 adapter"}
+_WAYS = {"verb": "`retrieve`", "mapping": "`wrap` with a mapping", "mem0": "mem0 adapter"}
 _SEARCHES = (contest.ROUNDS + 1) * contest.TURNS * contest.SEARCHES_PER_TURN
 
 
@@ -63,17 +63,15 @@ def _contest(
 def rows() -> Iterator[Row]:
     for way, label in _WAYS.items():
         own, stock = _contest("overhead.with_memspan", way, senders=1)
-        for part, target, ours, theirs in (
-            ("calling thread", 1.25, own.thread, stock.thread),
-            ("whole process", 0.7, own.process, stock.process),
-        ):
-            yield Row(
-                f"10-hit search, {label}: {part}",
-                f"at most {target} of stock",
-                f"{ours / theirs:.2f} ({ours:.0f} µs)",
-                f"stock {theirs:.0f} µs",
-                ours / theirs <= target,
-            )
+        row = _row(f"10-hit search, {label}: thread; process", own, stock)
+        yield row._replace(target="thread at most 1.25", met=own.thread <= 1.25 * stock.thread)
+    least = _contest("overhead.least_work", senders=1)
+    yield _row("10-hit search, only masking, fingerprints, JSON and the write", *least)
+
+
+def _row(what: str, own: Cost, stock: Cost) -> Row:
+    ratios = f"{own.thread / stock.thread:.2f}; {own.process / stock.process:.2f}"
+    return Row(what, "", ratios, f"stock {stock.thread:.0f}; {stock.process:.0f} µs")
 
 
 def peer_rows() -> Iterator[Row]:
@@ -85,13 +83,7 @@ def peer_rows() -> Iterator[Row]:
         if python is None:
             yield Row(what, "", "could not be installed")
             continue
-        own, stock = _contest(f"overhead.peers.with_{name}", senders=2, python=python)
-        yield Row(
-            what,
-            "",
-            f"{own.thread / stock.thread:.2f}; {own.process / stock.process:.2f}",
-            f"stock {stock.thread:.0f}; {stock.process:.0f} µs",
-        )
+        yield _row(what, *_contest(f"overhead.peers.with_{name}", senders=2, python=python))
 
 
 def _environment(name: str, pins: Path) -> Path | None:

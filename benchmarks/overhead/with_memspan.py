@@ -1,6 +1,7 @@
-"""A mapping or the mem0 adapter, with default settings, against the stock span."""
+"""The verb, a mapping or the mem0 adapter, with default settings, against the stock span."""
 
 import sys
+from collections.abc import Callable
 from itertools import count
 
 import memspan
@@ -17,6 +18,11 @@ def _turn() -> memspan.Turn:
     return memspan.turn("What did I say?", session=f"s{next(_turns) % _SESSIONS}", user="u1")
 
 
+def _verb(query: str, hits: list[Hit]) -> None:
+    records = [memspan.Record(hit["id"], hit["memory"], score=hit["score"]) for hit in hits]
+    memspan.retrieve(query, records, owner="u1")
+
+
 def mapped_search() -> contest.Search:
     store = memspan.wrap(Store(), MAPPING)
 
@@ -28,7 +34,11 @@ def mapped_search() -> contest.Search:
 
 
 if __name__ == "__main__":
-    ways = {"mapping": (mapped_search, Texts.hits), "mem0": (idle_search, Texts.mem0_hits)}
+    ways: dict[str, tuple[Callable[[], contest.Search], Callable[[Texts], list[Hit]]]] = {
+        "verb": (lambda: _verb, Texts.hits),
+        "mapping": (mapped_search, Texts.hits),
+        "mem0": (idle_search, Texts.mem0_hits),
+    }
     make_search, make_hits = ways[sys.argv[2]]
     search = make_search()
     memspan.init()

@@ -370,7 +370,8 @@ def test_erase_drops_the_derived_rows_and_a_slow_workers_too(fleet, clickhouse, 
     fleet.work(home="slow")
     assert erased == [0, 0]
     assert not derived_rows(clickhouse, fleet.url, secret)
-    assert (fleet.shared().content("m1"), fleet.shared().content("m2")) == (None, "Likes green tea")
+    assert derived_rows(clickhouse, fleet.url, "text LIKE '%green tea%'")
+    assert fleet.shared().health.turns == 2
 
 
 def test_rows_expire_with_the_days_that_they_were_derived_from(fleet, clickhouse):
