@@ -38,11 +38,13 @@ _TASKS = {
 }
 _ANSWERING = r"\b(?:answer|respond to|reply to|translate|polish|improve|revise|final)\b"
 # Patterns are compiled on first use, because a program that calls no model never needs them.
-_compiled = functools.cache(lambda pattern: re.compile(pattern, re.IGNORECASE))
+_compiled = functools.cache(re.compile)
 
 
 @functools.lru_cache(maxsize=256)
 def _purpose_in(task: str) -> Purpose | None:
+    # A pattern that ignores case is several times slower than one on lowered text.
+    task = task.lower()
     found = ((_compiled(pattern).search(task), purpose) for purpose, pattern in _TASKS.items())
     return min(((m.start(), purpose) for m, purpose in found if m), default=(0, None))[1]
 
@@ -61,7 +63,7 @@ def stated_in_message(message: str, quoted: tuple[str | None, ...] = ()) -> Purp
 
 def asks_for_an_answer(system: str, message: str) -> bool:
     ends = (system[:_TASK_LENGTH], message[:_TASK_LENGTH], message[-_TASK_LENGTH:])
-    return any(map(_compiled(_ANSWERING).search, ends))
+    return any(map(_compiled(_ANSWERING).search, map(str.lower, ends)))
 
 
 def same_template(one: str, other: str) -> bool:

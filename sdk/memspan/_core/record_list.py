@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from types import FrameType
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
+from types import FrameType, NoneType
 from typing import Any
 
 from memspan._core.record import Record
 from memspan._core.session_cache import SessionCache, UnclearReference
 from memspan._guard import warn_once
 from memspan._signals import reraise_signal
-from memspan._text.capture import MAX_VALUE, Capture, bounded_id, is_plain
+from memspan._text.capture import (
+    MAX_LABEL,
+    MAX_VALUE,
+    Capture,
+    bounded_id,
+    is_plain,
+    is_plain_label,
+)
 from memspan._text.match.candidate import Candidate
 from memspan._text.serialize import fingerprint, printed
 from memspan._text.times import utc_text
@@ -25,10 +34,12 @@ Entry = dict[str, Any]
 
 # Looking a member up on its enum is slow before Python 3.12.
 _HIT, _WRITTEN = Role.HIT, Role.WRITTEN
+_labels = attrgetter("store", "owner", "scope", "tier", "status", "origin", "source", "key")
+_rare_fields = attrgetter("importance", "expires_at", "derived_from")
 
 
 class RecordList:
-    """The base of `SpanBuilder`. `describe` runs for every hit, so it must stay fast."""
+    """The base of `SpanBuilder`."""
 
     def __init__(
         self, kind: Kind, error: Error, cache: SessionCache, *, with_content: bool
@@ -51,6 +62,8 @@ class RecordList:
 
     def each(self, given: Any) -> Iterable[Any]:
         """Return an argument's memories. A string, a dict or a hit object is a single memory."""
+        if type(given) is list:
+            return given
         if isinstance(given, Iterator) and _caller_holds(given):
             self.gap("reading an iterator would take its items from your code; pass a list")
             return []
@@ -84,7 +97,7 @@ class RecordList:
     def introduce(self, record: Record) -> str:
         """Register and return the record's id, so that it is not mistaken for an alias."""
         id_ = str.__str__(record.id) if isinstance(record.id, str) else printed(record.id)
-        self._cache.note_names(id_, None, None)
+        self._cache.note_names([id_], [None], [None])
         return id_
 
     def describe(
@@ -114,12 +127,67 @@ class RecordList:
         self._describe_content(entry, record)
         if version is not None:
             entry["fingerprint"] = version
-        self._cache.note_names(id_, alias, hit)
+        self._cache.note_names([id_], [alias], [hit])
         if self._error is None:
             if role is _HIT:
                 self._hits.append(Candidate(id_, text, entry.get("fingerprint")))
             elif role is _WRITTEN and text is not None:
                 self._cache.note_write(Candidate(id_, text, entry["fingerprint"]))
+
+    def describe_hits(
+        self,
+        records: Sequence[Record],
+        natives: Sequence[object],
+        aliases: Sequence[str | None],
+        **facts: Iterable[object],
+    ) -> None:
+        """Do as `describe` does for each hit. Each of `facts` gives one value for each hit.
+
+        The hits of most searches are plain text with the same labels. They are searched for secrets
+        together, and their labels are read once, which takes half the time.
+        """
+        ids, texts = [record.id for record in records], [record.content for record in records]
+        if not self._are_plain_hits(records, ids, texts):
+            columns = zip(records, natives, aliases, *facts.values(), strict=False)
+            for record, native, alias, *own in columns:
+                named: dict[str, Any] = dict(zip(facts, own, strict=True))
+                self.describe(_HIT, record, alias=alias, hit=native, **named)
+            return
+        shared: Entry = {"role": "hit"}
+        self._describe_labels(shared, records[0])
+        prints = list(map(fingerprint, texts))
+        entries = [{"id": i, **shared, "fingerprint": p} for i, p in zip(ids, prints, strict=True)]
+        for name, values in facts.items():
+            for entry, value in zip(entries, values, strict=False):
+                if value is not None:
+                    entry[name] = value
+        self._capture.room -= sum(map(len, texts))
+        for entry, record in zip(entries, records, strict=True):
+            if record.score is not None:
+                self._describe_number(entry, "score", record.score)
+            if self._with_content and self._capture.room <= 0:  # metadata has filled the span
+                self._capture.trimmed += 1
+            elif self._with_content:
+                self._add_content(entry, record.content, record.metadata)
+        self._records += entries
+        self._cache.note_names(ids, aliases, natives)  # type: ignore[arg-type]
+        self._hits += map(Candidate, ids, texts, prints)  # type: ignore[arg-type]
+
+    def _are_plain_hits(self, records: Sequence[Record], ids: list[Any], texts: list[Any]) -> bool:
+        if self._error is not None or not 1 < len(records) <= MAX_RECORDS - len(self._records):
+            return False
+        if set(map(type, ids + texts)) != {str} or not all(ids) or not "".join(ids).isascii():
+            return False
+        rare = list(chain.from_iterable(map(_rare_fields, records)))
+        labels = list(chain.from_iterable(map(_labels, records)))
+        return (
+            set(map(type, rare)) == {NoneType}
+            and set(map(type, labels)) <= {str, NoneType}
+            and labels == labels[: len(labels) // len(records)] * len(records)
+            and all(is_plain_label(label) for label in _labels(records[0]) if label)
+            and max(map(len, ids)) <= MAX_LABEL
+            and is_plain("\n".join(texts), MAX_VALUE)
+        )
 
     def _add(self, role: Role, id_: str, facts: Mapping[str, object]) -> Entry | None:
         if len(self._records) >= MAX_RECORDS:
@@ -132,7 +200,7 @@ class RecordList:
         self._records.append(entry)
         return entry
 
-    def _describe_fields(self, entry: Entry, record: Record) -> None:
+    def _describe_labels(self, entry: Entry, record: Record) -> None:
         """Written out, because a loop over the field names takes several times as long."""
         label = self._capture.label
         if record.store is not None:
@@ -151,6 +219,9 @@ class RecordList:
             entry["source"] = label(record.source)
         if record.key is not None:
             entry["key"] = label(record.key)
+
+    def _describe_fields(self, entry: Entry, record: Record) -> None:
+        self._describe_labels(entry, record)
         if record.score is not None:
             self._describe_number(entry, "score", record.score)
         if record.importance is not None:
@@ -180,9 +251,12 @@ class RecordList:
         if full:
             capture.trimmed += "trimmed" not in entry
             return
+        self._add_content(entry, value, record.metadata)
+
+    def _add_content(self, entry: Entry, value: Any, metadata: Any) -> None:
         content = {"id": entry["id"], "content": value}
-        if record.metadata is not None:
-            metadata = capture.value(record.metadata, MAX_VALUE).value
+        if metadata is not None:
+            metadata = self._capture.value(metadata, MAX_VALUE).value
             content["metadata"] = metadata if isinstance(metadata, dict) else {"value": metadata}
         if "score" in entry:
             content["score"] = entry["score"]

@@ -135,12 +135,15 @@ class SessionCache:
     def written_texts(self) -> list[str]:
         return [text for written in self._written.values() for text in written.texts]
 
-    def note_names(self, id_: str, alias: str | None, hit: object) -> None:
-        self._ids.add(id_)
-        if alias:
-            self._ids_by_alias.setdefault(alias, set()).add(id_)
-        if hit is not None:
-            self._ids_by_hit[id(hit)] = (hit, id_)
+    def note_names(
+        self, ids: Sequence[str], aliases: Sequence[str | None], hits: Sequence[object]
+    ) -> None:
+        self._ids.update(ids)
+        for id_, alias, hit in zip(ids, aliases, hits, strict=True):
+            if alias:
+                self._ids_by_alias.setdefault(alias, set()).add(id_)
+            if hit is not None:
+                self._ids_by_hit[id(hit)] = (hit, id_)
 
     def note_hits(self, hits: list[Candidate]) -> None:
         for hit in hits:

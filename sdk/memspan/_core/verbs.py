@@ -190,12 +190,26 @@ def _write(builder: SpanBuilder, value: object) -> None:
 
 
 def _describe_hits(builder: SpanBuilder, hits: Any, selected: Any, dropped: Any) -> None:
-    ranked = []
+    ranks, records = [], []
     for rank, hit in enumerate(builder.each(hits), 1):
         if isinstance(hit, str):
-            ranked += [(rank, id_, Record(id_)) for id_ in builder.resolve(hit)]
+            for id_ in builder.resolve(hit):
+                ranks.append(rank)
+                records.append(Record(id_))
         elif record := _as_record(builder, hit):
-            ranked.append((rank, builder.introduce(record), record))
+            ranks.append(rank)
+            records.append(record)
+    nothing = [None] * len(records)
+    chosen: list[Any] = nothing
+    if selected is not None or dropped is not None:
+        chosen = _choices(builder, list(map(builder.introduce, records)), selected, dropped)
+    builder.describe_hits(records, nothing, nothing, rank=ranks, selected=chosen)
+
+
+def _choices(
+    builder: SpanBuilder, ids: list[str], selected: Any, dropped: Any
+) -> list[bool | None]:
+    """Return whether the app kept each hit, and record its reasons for dropping any."""
     kept = None if selected is None else set(builder.resolve(selected))
     if isinstance(selected, Iterator) and not kept:
         kept = None  # `each` may have refused to consume the iterator
@@ -203,9 +217,7 @@ def _describe_hits(builder: SpanBuilder, hits: Any, selected: Any, dropped: Any)
         dropped = dict.fromkeys(builder.resolve(dropped))
     reasons = {id_: reason for key, reason in dropped.items() for id_ in builder.resolve(key)}
     builder.set_drop_reasons(reasons)
-    for rank, id_, record in ranked:
-        chosen = False if id_ in reasons else None if kept is None else id_ in kept
-        builder.describe(Role.HIT, record, rank=rank, selected=chosen)
+    return [False if id_ in reasons else None if kept is None else id_ in kept for id_ in ids]
 
 
 _for_current_turn = Verbs()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import count, islice
 from types import SimpleNamespace
 from typing import Any
 
@@ -115,7 +115,11 @@ class _MappedCall:
         with call.span_builder(plan.kind) as builder:
             builder.set(names.OWNER, owner)
             self._describe_call(builder, whole)
-            self._describe_memories(builder, items, Record(**shared), columns, aliases)
+            records = [Record(**shared) for _ in items]
+            for name, column in columns.items():
+                for record, value in zip(records, column, strict=True):
+                    setattr(record, name, value)
+            self._describe_memories(builder, items, records, aliases)
             if self._verb.misses and call.error is None:
                 builder.gap(self._verb.misses, log=False)
             for name, causes in self._read_errors.items() if call.error is None else ():
@@ -198,26 +202,21 @@ class _MappedCall:
                 builder.set(_LABELS[name], value)
 
     def _describe_memories(
-        self,
-        builder: SpanBuilder,
-        items: list[Any],
-        record: Record,
-        columns: dict[str, list[Any]],
-        aliases: list[Any],
+        self, builder: SpanBuilder, items: list[Any], records: list[Record], aliases: list[Any]
     ) -> None:
-        """Describe each item. `record` holds the shared fields, and is reused to save time."""
         role, is_ranked = self._plan.role, self._plan.is_search
-        for index, item in enumerate(items):
-            for name in columns:
-                setattr(record, name, columns[name][index])
+        aliases = [None if alias is None else str(alias) for alias in aliases]
+        if is_ranked and {type(record.id) for record in records} == {str}:
+            builder.describe_hits(records, items, aliases, rank=count(1))
+            return
+        for index, (item, record) in enumerate(zip(items, records, strict=True)):
             id_: object = record.id
             if id_ is None:  # a failed write has no id, so its text is kept as the input
                 builder.set_text(names.INPUT, record.content)
             elif role is None:
                 builder.refer(Role.SUBJECT, id_)
             elif isinstance(id_, (str, int)) or hasattr(id_, "hex"):
-                alias = None if aliases[index] is None else str(aliases[index])
                 rank = index + 1 if is_ranked else None
-                builder.describe(role, record, alias=alias, hit=item, rank=rank)
+                builder.describe(role, record, alias=aliases[index], hit=item, rank=rank)
             else:
                 builder.gap(f"the field 'id' is a {type(id_).__name__}, not text or a number")

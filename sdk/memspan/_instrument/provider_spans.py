@@ -11,7 +11,7 @@ from memspan._core.record import Record
 from memspan._core.span_builder import SpanBuilder
 from memspan._instrument.provider_calls import Call, Unexpected
 from memspan._text.messages import read_prompt
-from memspan.conventions import Kind, Role
+from memspan.conventions import Kind
 
 
 @dataclass(slots=True)
@@ -71,17 +71,19 @@ def record_search(
 
     `filters` holds the conditions beside `owner` and `store`, or is None if they are unknown.
     """
-    role, ranks = Role.HIT, repeat(None) if first_rank is None else count(first_rank)
     span = start_span(call, Kind.RETRIEVE, query=query, owner=owner, store=store, reason=reason)
     with span as builder:
         builder.set_flag(names.LOWER_IS_BETTER, lower_is_better)
         # A later page may be empty even with no condition, so it must not claim to have had none.
         builder.set_filters(filters if first_rank == 1 else filters or None)
-        for hit, rank in zip(hits, ranks, strict=False):
-            record, at = hit.record, hit.written_at
-            builder.describe(
-                role, record, alias=hit.alias, hit=hit.native, rank=rank, written_at=at
-            )
+        found = list(hits)
+        builder.describe_hits(
+            [hit.record for hit in found],
+            [hit.native for hit in found],
+            [hit.alias for hit in found],
+            rank=repeat(None) if first_rank is None else count(first_rank),
+            written_at=[hit.written_at for hit in found],
+        )
 
 
 def record_unnamed_delete(call: Call, gap: str, owner: object = None, store: object = None) -> None:

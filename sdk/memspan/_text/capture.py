@@ -43,7 +43,7 @@ class Capture:
         return self._take(value, MAX_VALUE)
 
     def label(self, value: object) -> str:
-        if type(value) is str and len(value) <= _SHORT_LABEL and _is_plain_label(value):
+        if type(value) is str and len(value) <= _SHORT_LABEL and _is_plain_short_label(value):
             self.room -= len(value)
             return value
         return self._take(
@@ -68,8 +68,12 @@ def is_plain(value: object, limit: int) -> TypeGuard[str]:
     )
 
 
+def is_plain_label(label: str) -> bool:
+    return len(label) <= _SHORT_LABEL and _is_plain_short_label(label)
+
+
 @functools.lru_cache(maxsize=1024)
-def _is_plain_label(label: str) -> bool:
+def _is_plain_short_label(label: str) -> bool:
     """Cached, because the same few stores, owners and statuses come with every memory."""
     return is_plain(label, MAX_LABEL)
 

@@ -56,11 +56,14 @@ class Dialogue:
         return bisect_right(self._ends, place.start)
 
     def accounts_for(self, place: Occurrence) -> bool:
-        return (
-            any(place.within(said) for said in self._covering)
-            or any(place.within(asked) and place[:2] != asked[:2] for asked in self._questions)
-            or place[:2] in self._answered
-        )
+        start, end = extent = place[:2]
+        for said_start, said_end, _ in self._covering:
+            if said_start <= start and end <= said_end:
+                return True
+        for asked in self._questions:
+            if place.within(asked) and extent != asked[:2]:
+                return True
+        return extent in self._answered
 
 
 def _transcript_lines(text: str, was_spoken: Callable[[str], bool]) -> list[str]:
