@@ -43,10 +43,10 @@ def rows() -> Iterator[Row]:
     yield Row("Collector, until committed", "", f"{committed:,.0f} spans/s")
     yield Row(
         "Collector, until queryable",
-        "5,000 spans/s, and 40 times Phoenix",
+        "100 times Phoenix",
         f"{queryable:,.0f} spans/s, {queryable / phoenix:.0f} times Phoenix",
         f"Phoenix {phoenix:,.0f} spans/s",
-        queryable >= max(5_000, 40 * phoenix),
+        queryable >= 100 * phoenix,
     )
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import clickhouse_store
 import collecting
+import first_check
 import removal
 import scale
 import why
+import workers
 from frame import Benchmark
 from overhead import (
     footprint,
@@ -34,10 +36,12 @@ BENCHMARKS: dict[str, Benchmark] = {
     "footprint": footprint.rows,
     "exit": leaving.rows,
     "collector": collecting.rows,
+    "first-check": first_check.rows,
     "scale": scale.rows,
     "removal": removal.rows,
     "why": why.rows,
     "clickhouse": clickhouse_store.rows,
+    "workers": workers.rows,
 }
 
 

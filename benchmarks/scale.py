@@ -1,6 +1,5 @@
 """A project of a million spans, beside one of a tenth that size: ingest, disk, check, look-ups."""
 
-import gc
 import os
 import random
 import statistics
@@ -14,21 +13,17 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from streamlit.testing.v1 import AppTest
-
-import memspan_viz
+import viewer_pages
 from frame import Row
 from memspan_collector import Project
-from memspan_collector.gc_control import collect_less_often
 from memspan_collector.history.selection import Selection
 from memspan_collector.model import IN_TURN
 from memspan_collector.queries.memories import MemoryGroup, Order
-from memspan_viz.settings import DIR_VARIABLE
 from workload import Workload
 from workload_output import write_spool
 
 SPANS = int(os.environ.get("BENCH_SPANS", "1000000"))
-_BATCH, _SAMPLES, _NEW_TURNS = 5_000, 200, 100
+_BATCH, _SAMPLES, NEW_TURNS = 5_000, 200, 100
 _MEMSPAN = str(Path(sys.executable).with_name("memspan"))
 
 
@@ -41,6 +36,7 @@ class _Figures:
     indexing: tuple[float, int] = (0, 0)
     checking: tuple[float, int] = (0, 0)
     checking_again: float = 0
+    checking_nothing: float = 0
     disk: tuple[int, int] = (0, 0)
     raw_turn: float = 0
     turn: tuple[float, float] = (0, 0)
@@ -53,7 +49,8 @@ def rows() -> Iterator[Row]:
         small = _measure(folder, Workload(SPANS // 10))
     with tempfile.TemporaryDirectory() as folder:
         large = _measure(folder, workload := Workload(SPANS))
-        pages = _pages(folder, workload)
+        pages = viewer_pages.seconds(folder, "", lambda: write_spool(folder, workload.turns(2)))
+        del pages["first overview"]
     yield from _rows(large, small, f"{SPANS:,} spans")
     slowest = max(pages, key=pages.__getitem__)
     yield Row(
@@ -90,11 +87,11 @@ def _rows(large: _Figures, small: _Figures, size: str) -> Iterator[Row]:
     yield Row("First `check`, with no index yet", "under 2 min", f"{both:.0f} s", "", both < 120)
     again = large.checking_again
     yield Row(
-        f"`check` after {_NEW_TURNS} new turns",
-        "under 2 s",
+        f"`check` after {NEW_TURNS} new turns",
+        "under 1 s",
         f"{again:.2f} s",
-        growth(lambda f: f.checking_again),
-        again < 2,
+        f"{large.checking_nothing:.2f} s with nothing new; " + growth(lambda f: f.checking_again),
+        again < 1,
     )
     raw = f"{large.raw_turn * 1000:.1f} ms for the raw rows; " + growth(lambda f: f.turn[0])
     yield Row(
@@ -132,9 +129,10 @@ def _measure(folder: str, workload: Workload) -> _Figures:
     found.disk = sum(path.stat().st_size for path in files) - index, index
     again = []
     for _ in range(3):
-        write_spool(folder, workload.turns(_NEW_TURNS))
+        write_spool(folder, workload.turns(NEW_TURNS))
         again.append(run_command(folder, "check", "--fail-on", "never")[0])
     found.checking_again = statistics.median(again)
+    found.checking_nothing = run_command(folder, "check", "--fail-on", "never")[0]
     _look_up(project, found)
     return found
 
@@ -156,45 +154,6 @@ def _look_up(project: Project, found: _Figures) -> None:
 
 def _facts_of(project: Project, turn: str) -> object:
     return project.show(turn).facts
-
-
-def _pages(folder: str, workload: Workload) -> dict[str, float]:
-    """The server's time for each, which includes taking in and checking a few new turns."""
-    project = Project(folder)
-    turn, (hot,) = project.dataset.queries().turn(workload.last_turn), workload.shared[:1]
-    busiest = project.dataset.cached_queries().turns.newest_turns(Selection(user="user-0"), 1)[0]
-    pages: dict[str, dict[str, str]] = {
-        "overview": {},
-        "overview of one user": {"user": "user-0"},
-        "search": {"q": turn.output or ""},
-        "replay": {"turn": turn.id},
-        "replay for the busiest user": {"turn": busiest.id},
-        "why": {"turn": busiest.id, "expect": "Lives in Lisbon"},
-        "memories": {"page": "memories"},
-        "a shared memory": {"memory": hot.id},
-        "timeline": {"page": "timeline", "session": busiest.session or ""},
-        "findings": {"page": "findings"},
-        "health": {"page": "health"},
-    }
-    os.environ[DIR_VARIABLE] = folder
-    usual = gc.get_threshold()
-    collect_less_often()  # as the viewer's server does
-    seconds = {}
-    for name, query in pages.items():
-        times = []
-        for _ in range(3):
-            app = AppTest.from_file(
-                Path(memspan_viz.__file__).with_name("app.py"), default_timeout=600
-            )
-            app.query_params.update(query)
-            write_spool(folder, workload.turns(2))
-            times.append(_seconds(app.run))
-            if app.exception:
-                raise RuntimeError(f"The page {name} failed: {app.exception[0].message}")
-        seconds[name] = statistics.median(times)
-    del os.environ[DIR_VARIABLE]
-    gc.set_threshold(*usual)
-    return seconds
 
 
 def run_command(folder: str, *words: str) -> tuple[float, int]:
