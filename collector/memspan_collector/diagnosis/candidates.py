@@ -33,9 +33,8 @@ class Candidates:
         in_turn = [fact.id for fact in scene.facts]
         ids = {*newest, *in_turn, *lookup.memories_like(text_search.beginnings(text), scene.user)}
         self.memories = sorted(inquiry.history.fetch(ids), key=lambda memory: memory.first_named)
-        self.own = [
-            m for m in self.memories if not belongs_to_another_user(m, scene, inquiry, lookup)
-        ]
+        lookup.users_among({m.state.owner for m in self.memories if m.state.owner})  # in one query
+        self.own = [m for m in self.memories if not belongs_to_another_user(m, scene, lookup)]
         self.matcher = FactMatcher(text, scene.question, inquiry.meaning, _texts(self.own))
 
         compared = newest if thorough or not inquiry.meaning else self._within_budget(newest)

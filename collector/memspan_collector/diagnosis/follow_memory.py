@@ -317,7 +317,7 @@ class MemoryFollower:
                 others = formatting.listing(sorted(map(str, set(asked))))
                 return f"its owner is {state.owner}, and the search asked for {others}"
             if state.owner not in asked and belongs_to_another_user(
-                memory, self._scene, self._inquiry, self._lookup
+                memory, self._scene, self._lookup
             ):
                 return f"it belongs to {state.owner}, and this is a turn of {self._scene.user}"
         if _is_of_one_session(memory) and (
@@ -334,7 +334,7 @@ class MemoryFollower:
         return search_causes.filtered_out(self._searches, state)
 
 
-def belongs_to_another_user(memory: Memory, scene: Scene, inquiry: Inquiry, lookup: Lookup) -> bool:
+def belongs_to_another_user(memory: Memory, scene: Scene, lookup: Lookup) -> bool:
     user, state = scene.user, memory.state
     if user is None or user in memory.writers or state.owner == user or state.is_for_everyone:
         return False
@@ -342,8 +342,7 @@ def belongs_to_another_user(memory: Memory, scene: Scene, inquiry: Inquiry, look
         return False
     if _is_of_one_session(memory) and _other_users(memory, scene, lookup):
         return True
-    is_a_user = state.owner is not None and inquiry.activity.has_turn(user=state.owner)
-    return bool(memory.writers) or is_a_user
+    return bool(memory.writers or (state.owner is not None and lookup.users_among([state.owner])))
 
 
 def _other_users(memory: Memory, scene: Scene, lookup: Lookup) -> list[str]:

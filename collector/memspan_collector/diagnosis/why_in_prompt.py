@@ -13,7 +13,7 @@ from memspan_collector.diagnosis.stages import Diagnosis, Stage
 from memspan_collector.formatting import quote
 from memspan_collector.history import chat_history, text_search
 from memspan_collector.history.chat_history import EarlierMessage, PromptText, SessionHistory
-from memspan_collector.model import Message, Operation, TurnSummary
+from memspan_collector.model import IN_TURN, Message, Operation, TurnSummary
 
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n|\\n")
 # Longer text with no sentence breaks, such as a JSON dump, is read in overlapping windows.
@@ -118,9 +118,10 @@ class PromptSearch:
 
     def _dropped_result(self, prompt: Operation) -> Diagnosis | None:
         """Diagnose a fact in a tool result that an earlier prompt had and this prompt lacks."""
-        for turn in list(self._conversation.turns)[: -_TURNS_READ - 1 : -1]:
-            scene = self._conversation.load(turn)
-            for earlier in reversed(scene.main_prompts if scene else []):
+        turns = {IN_TURN + t.id: t for t in list(self._conversation.turns)[: -_TURNS_READ - 1 : -1]}
+        for scene in self._conversation.load_all(list(turns.values())):
+            turn = turns[scene.key]
+            for earlier in reversed(scene.main_prompts):
                 results = (m for m in earlier.messages or () if m.role == "tool")
                 if found := self._passage(results):
                     had = f"A tool's result had {quote(found.text)} in {self._name(turn)}"

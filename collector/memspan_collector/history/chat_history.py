@@ -143,27 +143,20 @@ def before_the_question(prompt: Operation, question: str | None) -> list[Message
 class SessionHistory:
     """A turn, with the turns that came before it in its session."""
 
-    def __init__(
-        self, scene: Scene, inquiry: Inquiry, lookup: Lookup, last: SessionHistory | None = None
-    ) -> None:
-        """`last` is the previous turn's history, which saves reading the session's turns again."""
+    def __init__(self, scene: Scene, inquiry: Inquiry, lookup: Lookup) -> None:
         assert scene.turn is not None
         self.scene, self._turn = scene, scene.turn
         self._inquiry, self._lookup = inquiry, lookup
-        if last is not None:
-            self._continue_from(last)
 
-    def _continue_from(self, last: SessionHistory) -> None:
+    def continue_from(self, last: SessionHistory, previous: EarlierTurn) -> None:
+        """Save reading the session's turns again. `last` is the history of the turn just before."""
         if self._turn.session is None or self._turn.session_inferred or last._turn.session_inferred:
-            return
-        _, previous = self._lookup.session_before(self._turn, 1)
-        if [each.turn.id for each in previous] != [last._turn.id]:
             return
         skipped, earlier = last._before
         dropped = max(len(earlier) + 1 - MAX_TURNS, 0)
-        self._before = skipped + dropped, [*earlier[dropped:], *previous]
+        self._before = skipped + dropped, [*earlier[dropped:], previous]
         kept = dropwhile(lambda message: message.number <= skipped + dropped, last.messages)
-        self.messages = [*kept, *_messages_of(previous[0].turn, skipped + len(earlier) + 1)]
+        self.messages = [*kept, *_messages_of(previous.turn, skipped + len(earlier) + 1)]
 
     @cached_property
     def _before(self) -> tuple[int, list[EarlierTurn]]:
@@ -219,9 +212,14 @@ class SessionHistory:
         ]
 
     def load(self, turn: TurnSummary) -> Scene | None:
-        if turn.id == self._turn.id:
-            return self.scene
-        return next(iter(self._inquiry.load([IN_TURN + turn.id])), None)
+        return next(iter(self.load_all([turn])), None)
+
+    def load_all(self, turns: Sequence[TurnSummary]) -> list[Scene]:
+        """Load the turns in one query, leaving out any that is no longer stored."""
+        keys = [IN_TURN + turn.id for turn in turns]
+        others = self._inquiry.load([key for key in keys if key != self.scene.key])
+        found = {scene.key: scene for scene in (*others, self.scene)}
+        return [found[key] for key in keys if key in found]
 
     @cached_property
     def _prompt(self) -> tuple[Operation, PromptText] | None:

@@ -111,6 +111,9 @@ class EarlierTurn(NamedTuple):
 class Lookup(Protocol):
     """Searches for `why` and a memory's story. `until`, if given, leaves out later turns."""
 
+    def users_among(self, names: Collection[str]) -> set[str]:
+        """Return the names that are some turn's user. The answers are cached."""
+
     def appearances(self, id_: str) -> list[Appearance]: ...
 
     def loads(self, id_: str, version: int | None, until: int | None) -> Loads: ...

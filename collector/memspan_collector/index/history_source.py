@@ -9,7 +9,7 @@ import orjson
 from memspan_collector.history.selection import Selection
 from memspan_collector.history.source import Activity, Gap, HistorySource, Meaning, Past
 from memspan_collector.index.selection_sql import where
-from memspan_collector.index.tables import Tables, hashed
+from memspan_collector.index.tables import Row, Tables, hashed
 from memspan_collector.model import Operation, Relation
 from memspan_collector.store import codec
 from memspan_collector.store.interface import RecentRow, Store
@@ -43,15 +43,20 @@ class IndexHistorySource(HistorySource):
         return self._fetch(scenes)
 
     def pasts(self, ids: Collection[str]) -> Mapping[str, Past]:
-        rows = self._tables.among("SELECT id, past FROM memories WHERE id IN (...)", ids)
-        listed = {id_: orjson.loads(past) for id_, past in rows}
+        listed = {id_: orjson.loads(past) for id_, past in self._past_rows(ids)}
         spans = {span for events, _ in listed.values() for span in events}
-        query = "SELECT span, operation FROM memory_events WHERE span IN (...)"
-        found = {span: codec.decode(op) for span, op in self._tables.among(query, spans)}
+        found = {span: codec.decode(op) for span, op in self._event_rows(spans)}
         return {
             id_: Past([found[span] for span in events if span in found], list(map(tuple, inferred)))
             for id_, (events, inferred) in listed.items()
         }
+
+    def _past_rows(self, ids: Collection[str]) -> list[Row]:
+        return self._tables.among("SELECT id, past FROM memories WHERE id IN (...)", ids)
+
+    def _event_rows(self, spans: Collection[str]) -> list[Row]:
+        query = "SELECT span, operation FROM memory_events WHERE span IN (...)"
+        return self._tables.among(query, spans)
 
     def targets(self, id_: str) -> Sequence[tuple[Relation, str]]:
         query = "SELECT relation, id FROM link_rows WHERE source = ? ORDER BY named, id, relation"

@@ -70,6 +70,8 @@ class Ruleset(NamedTuple):
 class IndexView(ABC):
     """Other processes may go on updating the index. Thread-safe."""
 
+    _source = IndexHistorySource
+
     def __init__(
         self, tables: Tables, storage: Storage, config: CheckConfig, facts: StoreFacts
     ) -> None:
@@ -95,7 +97,7 @@ class IndexView(ABC):
             return fetch_scenes(self.tables, store, keys)
 
     def inquiry(self, progress: Progress = no_progress) -> Inquiry:
-        source = IndexHistorySource(self.tables, self.fetch, lambda: self._meaning(progress))
+        source = self._source(self.tables, self.fetch, lambda: self._meaning(progress))
         history = History((), self.config.settings.status_words, source)
         return Inquiry(history, self.config.settings, self.facts.verdicts)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,8 +16,8 @@ from memspan_collector.history.facts import Fact
 from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.scene import Scene
 from memspan_collector.history.selection import Slice
-from memspan_collector.history.source import Lookup
-from memspan_collector.model import TurnSummary
+from memspan_collector.history.source import EarlierTurn, Lookup
+from memspan_collector.model import IN_TURN, TurnSummary
 from memspan_collector.queries import highlights
 from memspan_collector.queries.prompt_parts import (
     CallContext,
@@ -98,13 +98,19 @@ class TurnContext:
     """The prompts of one turn. Each is split and compared only when it is asked for."""
 
     def __init__(
-        self, scene: Scene, inquiry: Inquiry, lookup: Lookup, last: TurnContext | None = None
+        self,
+        scene: Scene,
+        inquiry: Inquiry,
+        lookup: Lookup,
+        last: TurnContext | None = None,
+        previous: EarlierTurn | None = None,
     ) -> None:
-        """`last` is reused if it turns out to be the turn before."""
+        """`last` is reused if it turns out to be `previous`, the session's turn just before."""
         assert scene.turn is not None
         self.turn: TurnSummary = scene.turn
-        earlier = None if last is None else last.session
-        self.session: SessionHistory = SessionHistory(scene, inquiry, lookup, earlier)
+        self.session: SessionHistory = SessionHistory(scene, inquiry, lookup)
+        if last and previous and previous.turn.id == last.turn.id:
+            self.session.continue_from(last.session, previous)
         self._inquiry, self._lookup, self._last = inquiry, lookup, last
         self._prompts = highlights.prompts(scene)
         self._splitter = PromptSplitter(self.session)
@@ -139,7 +145,7 @@ class TurnContext:
     def conversation(self, limit: int) -> Slice[TurnContext]:
         """Return this turn and the latest of the turns that it continues, oldest first."""
         turns = list(self.session.turns)
-        scenes = filter(None, map(self.session.load, turns[-limit:]))
+        scenes = self.session.load_all(turns[-limit:])
         contexts = turn_contexts(scenes, self._inquiry, self._lookup)
         return Slice(contexts, max(len(turns) - limit, 0), len(turns))
 
@@ -179,10 +185,20 @@ class TurnContext:
         return found
 
 
-def turn_contexts(scenes: Iterable[Scene], inquiry: Inquiry, lookup: Lookup) -> list[TurnContext]:
+def turn_contexts(scenes: Sequence[Scene], inquiry: Inquiry, lookup: Lookup) -> list[TurnContext]:
+    """Return the contexts of a run of turns, oldest first. Each builds on the one before."""
     contexts: list[TurnContext] = []
+    newest = scenes[-1].turn if len(scenes) > 1 else None
+    earlier = lookup.session_before(newest, len(scenes))[1] if newest and newest.session else []
+    following = [*(each.turn for each in earlier[1:]), newest]
+    before = {
+        IN_TURN + turn.id: each
+        for each, turn in zip(earlier, following, strict=False)
+        if turn and each.turn.started < turn.started
+    }
     for scene in scenes:
-        contexts.append(TurnContext(scene, inquiry, lookup, contexts[-1] if contexts else None))
+        last = contexts[-1] if contexts else None
+        contexts.append(TurnContext(scene, inquiry, lookup, last, before.get(scene.key)))
     return contexts
 
 

@@ -88,6 +88,7 @@ class Queries:
         self.unseen = functools.lru_cache(_SELECTIONS_CACHED)(self._unseen)
         self._memory_queries = functools.lru_cache(_SELECTIONS_CACHED)(self._new_memory_queries)
         self._findings: dict[Policy, tuple[int, FindingQueries]] = {}
+        self._whole_ids: set[tuple[str, str]] = set()
         self._local = threading.local()
 
     def policy(self, name: str | None) -> Policy:
@@ -98,9 +99,12 @@ class Queries:
 
     def resolve(self, what: Literal["turn", "memory"], prefix: str) -> str:
         """Return the one id that starts with the prefix, or raise NotFound."""
+        if (what, prefix) in self._whole_ids:
+            return prefix
         starting = self.turns.ids_starting if what == "turn" else self.lookup.memory_ids_starting
         ids = starting(prefix, _CHOICES_LISTED + 1) if prefix else []
         if len(ids) == 1 or ids[:1] == [prefix]:
+            self._whole_ids.add((what, ids[0]))
             return ids[0]
         if not ids:
             where = (

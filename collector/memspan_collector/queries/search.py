@@ -43,15 +43,23 @@ class SearchQueries:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._totals: Counter[str] | None = None
+        self._is_user: dict[str, bool] = {}
 
     def totals(self) -> Counter[str]:
         if self._totals is None:
             self._totals = TurnQueries(self._tables).totals()
         return self._totals
 
+    def users_among(self, names: Collection[str]) -> set[str]:
+        unknown = {hashed(partition_key(n, None)): n for n in names if n not in self._is_user}
+        query = "SELECT DISTINCT partition_key FROM scenes WHERE partition_key IN (...)"
+        found = {key for (key,) in self._tables.among(query, unknown)}
+        self._is_user.update((name, key in found) for key, name in unknown.items())
+        return {name for name in names if self._is_user[name]}
+
     def memory_ids_starting(self, prefix: str, limit: int) -> list[str]:
         """Return the memory ids with this prefix, sorted, so an exact match comes first."""
-        query = "SELECT id FROM memories WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"
+        query = "SELECT id FROM memory_rows WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"
         return self._tables.column(query, prefix, prefix + LAST_CHARACTER, limit)
 
     def appearances(self, id_: str) -> list[Appearance]:

@@ -28,6 +28,7 @@ def summary(row: Row) -> TurnSummary:
 class TurnQueries:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
+        self._numbers: dict[str, int] = {}
 
     def totals(self, selection: Selection | None = None) -> Counter[str]:
         """Sum the counters of the selected scenes and of all memories."""
@@ -111,7 +112,9 @@ class TurnQueries:
             " WHERE session_key = ?1 AND started <= ?2 AND (started < ?2 OR +key <= ?3)"
         )
         values = (session_key(turn), turn.started, IN_TURN + turn.id)
-        return int(self._tables.value(query, *values))
+        if turn.id not in self._numbers:  # the parts of one page ask for the same turn
+            self._numbers[turn.id] = self._tables.value(query, *values)
+        return self._numbers[turn.id]
 
     def in_session(self, session: str, start: int, limit: int) -> list[TurnSummary]:
         page = "SELECT n FROM scenes WHERE session_key = ? ORDER BY started, key LIMIT ? OFFSET ?"

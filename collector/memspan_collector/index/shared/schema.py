@@ -305,7 +305,6 @@ def relations(builds: list[int]) -> dict[str, str]:
         "finding_rows": current(_FINDINGS, "*, n AS scene"),
         "suspect_rows": current(_SUSPECTS, "*, n AS scene"),
         "unchecked_rows": "SELECT 0 AS ruleset, '' AS key WHERE 0",  # workers check, then publish
-        "memories": memories,
         "memory_rows": memories,
         "memory_words": current(_MEMORIES, "n AS rowid, words"),
         "tallies": tallies,

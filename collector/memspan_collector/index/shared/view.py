@@ -12,6 +12,7 @@ from memspan_collector.history.selection import Selection
 from memspan_collector.history.settings import Policy
 from memspan_collector.index.database import VERSION, Database
 from memspan_collector.index.index import Index
+from memspan_collector.index.shared.read_ahead import ReadAheadSource
 from memspan_collector.index.shared.tables import SharedTables
 from memspan_collector.index.shared.worker import REPORT_SECONDS
 from memspan_collector.index.view import IndexView, Ruleset, StoreFacts
@@ -100,6 +101,8 @@ class _Goal(NamedTuple):
 
 
 class SharedView(IndexView):
+    _source = ReadAheadSource
+
     def __init__(self, index: SharedIndex, builds: Sequence[Build], facts: StoreFacts) -> None:
         local = index.local
         super().__init__(SharedTables(local.storage, builds), local.storage, local.config, facts)
