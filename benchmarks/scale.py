@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import viewer_pages
 from frame import Row
@@ -23,6 +24,7 @@ from workload import Workload
 from workload_output import write_spool
 
 SPANS = int(os.environ.get("BENCH_SPANS", "1000000"))
+NO_MODEL = {"MEMSPAN_EMBEDDING_MODEL": "off"}
 _BATCH, _SAMPLES, NEW_TURNS = 5_000, 200, 100
 _MEMSPAN = str(Path(sys.executable).with_name("memspan"))
 
@@ -49,7 +51,8 @@ def rows() -> Iterator[Row]:
         small = _measure(folder, Workload(SPANS // 10))
     with tempfile.TemporaryDirectory() as folder:
         large = _measure(folder, workload := Workload(SPANS))
-        pages = viewer_pages.seconds(folder, "", lambda: write_spool(folder, workload.turns(2)))
+        with mock.patch.dict(os.environ, NO_MODEL):
+            pages = viewer_pages.seconds(folder, "", lambda: write_spool(folder, workload.turns(2)))
         del pages["first overview"]
     yield from _rows(large, small, f"{SPANS:,} spans")
     slowest = max(pages, key=pages.__getitem__)

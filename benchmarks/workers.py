@@ -5,6 +5,7 @@ Only one process can have the engine open, so the commands take turns, and each 
 
 import contextlib
 import json
+import os
 import resource
 import shutil
 import subprocess
@@ -15,12 +16,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
+from unittest import mock
 
 from frame import Row
 from memspan_collector.batching import batched
 from memspan_collector.storage import Storage
 from overhead import child
-from scale import NEW_TURNS, SPANS
+from scale import NEW_TURNS, NO_MODEL, SPANS
 from workload import Workload
 
 _MEMSPAN = str(Path(sys.executable).with_name("memspan"))
@@ -92,9 +94,11 @@ def _measure(folder: Path, spans: int) -> _Figures:
     def first(*words: str) -> float:
         return median(_as_new_reader(folder, *words).elapsed for _ in range(3))
 
-    answers = {"`show`": first("show", workload.last_turn), "`check`": first("check")}
-    pages = json.loads(child.output("-m", "viewer_pages", str(folder / "viewer"), url))
+    with mock.patch.dict(os.environ, NO_MODEL):
+        answers = {"`show`": first("show", workload.last_turn), "`check`": first("check")}
+        pages = json.loads(child.output("-m", "viewer_pages", str(folder / "viewer"), url))
     answers["Overview"] = pages.pop("first overview")
+    answers["`show`, with `semantic`"] = first("show", workload.last_turn)
     _store(folder / "writer", url, workload.turns(NEW_TURNS))
     catching_up = _run(folder / "worker", url, "worker", "--once").elapsed
     return _Figures(

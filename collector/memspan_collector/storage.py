@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -101,6 +102,14 @@ class Storage:
         with self._opened(create=True, timeout=timeout) as store:
             self._sync_pruned(store)
             yield store
+
+    def as_of(self, day: int) -> Storage:
+        """Return a ClickHouse store as it will be read on a later day, counted from 1970 in UTC."""
+        assert isinstance(self._target, ConnectionPool)
+        later = copy.copy(self)
+        later._target = pool = copy.copy(self._target)
+        pool.as_of_day = day
+        return later
 
     def connection(self) -> Connection:
         """Return the connection to a ClickHouse store, which threads may share."""

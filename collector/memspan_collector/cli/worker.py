@@ -41,6 +41,8 @@ def worker(
             _check_locally(dataset, policies)
         else:
             shared.catch_up(dataset.progress)
+            if not once:
+                shared.prepare_tomorrow()
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     terminal.say(f"Deriving from {dataset.storage.where}." + " Ctrl-C stops." * (not once))

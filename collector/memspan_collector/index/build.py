@@ -33,6 +33,7 @@ from memspan_collector.store.ranges import PrunedNumbers
 SCENES_PER_BATCH = 2_000
 _MEMORIES_CACHED = 50_000
 _ATTEMPTS = 5
+_PAGES_PER_REPORT = 10
 _ANY_PENDING = "SELECT 1 FROM pending LIMIT 1"
 _LATER_SCENES = """
     SELECT key, ended FROM uses JOIN scenes ON n = scene WHERE memory = ? AND ended >= ?
@@ -56,8 +57,9 @@ def update(database: Database, store: Store, progress: Progress, share: Share | 
     store_epoch = store.epoch()
     for _ in range(_ATTEMPTS):
         build_id = database.prepare(store_epoch)
+        pages = 0
         while _queue_changes(database, store):
-            if database.value(_ANY_PENDING):
+            if (pages := pages + 1) % _PAGES_PER_REPORT == 0 and database.value(_ANY_PENDING):
                 progress("Indexing", 0, 1)
         _index_pending(database, store, progress, share)
         if store_epoch == (store_epoch := store.epoch()) and build_id == database.build_id():

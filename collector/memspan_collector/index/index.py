@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 import time
+from pathlib import Path
 
 from memspan_collector.errors import MemspanError
 from memspan_collector.history.selection import Selection
@@ -28,19 +29,23 @@ _POLL_SECONDS = 0.5
 class Index:
     """The local index of one store, or a worker's index for its `share`. Thread-safe."""
 
-    def __init__(self, storage: Storage, config: CheckConfig, share: Share | None = None) -> None:
+    def __init__(
+        self,
+        storage: Storage,
+        config: CheckConfig,
+        share: Share | None = None,
+        path: Path | None = None,
+    ) -> None:
         self.storage, self.config, self._share = storage, config, share
+        self.path = path or storage.index
         self._lock = threading.Lock()
         self._databases: dict[bool, Database] = {}
 
     def database(self, has_data: bool = True) -> Database:
-        path, share = self.storage.index, self._share
-        if share is not None:
-            path = path.with_suffix(f".worker-{share.number}-of-{share.of}.index")
         with self._lock:
             if has_data not in self._databases:
                 # Looking at a project with no data must not leave files behind.
-                self._databases[has_data] = Database(path if has_data else None)
+                self._databases[has_data] = Database(self.path if has_data else None)
             return self._databases[has_data]
 
     def update(self, progress: Progress) -> LocalView:

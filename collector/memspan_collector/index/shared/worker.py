@@ -7,8 +7,10 @@ all spans. It describes, checks and publishes only the scenes of its own share.
 from __future__ import annotations
 
 import contextlib
+import logging
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -22,14 +24,19 @@ from memspan_collector.index.share import Share
 from memspan_collector.index.shared import schema
 from memspan_collector.index.shared.publisher import Publisher
 from memspan_collector.index.view import CheckConfig
-from memspan_collector.progress import Progress
+from memspan_collector.progress import Progress, no_progress
 from memspan_collector.storage import Storage
 from memspan_collector.store.clickhouse import feed
 from memspan_collector.store.clickhouse.builds import Build
+from memspan_collector.store.clickhouse.cleanup import DAY
 from memspan_collector.store.clickhouse.store import ClickHouseStore, edition_of
 
 REPORT_SECONDS = 10
 """How often a worker tells readers that it is running."""
+_PREPARE_SECONDS = 6 * 3600
+_PREPARE_POLL_SECONDS = 60
+_EXPIRY_MARGIN, _NEVER = 3600, 2**32 - 1
+_log = logging.getLogger("memspan")
 
 
 class _Outdated(Exception):
@@ -40,12 +47,14 @@ class Worker:
     def __init__(
         self, storage: Storage, config: CheckConfig, policies: Sequence[Policy], share: Share
     ) -> None:
-        self._storage, self._policies, self._share = storage, policies, share
-        self._index = Index(storage, config, share)
+        self._storage, self._config, self._policies, self._share = storage, config, policies, share
         self._rulesets = tuple(map(config.digest, policies))
+        self._index: Index | None = None
         self._build: Build | None = None
         self._dropped: set[int] = set()
         self._reported_at = 0.0
+        self._tomorrow: tuple[int, Worker] | None = None
+        self._stopped = threading.Event()
 
     def catch_up(self, progress: Progress) -> Build:
         """Publish all that follows from the spans stored so far."""
@@ -54,32 +63,77 @@ class Worker:
         while True:
             with self._storage.open(progress) as store:
                 assert isinstance(store, ClickHouseStore)
+                epoch, index = store.epoch(), self._index_for(store)
                 # Two workers with one share and one data folder take turns with one index.
-                with FileLock(f"{self._index.database().path}-lock", mode=0o600):
-                    try:
-                        return self._pass(store, progress)
-                    except _Outdated:
-                        continue
+                lock = FileLock(f"{index.database().path}-lock", mode=0o600)
+                with contextlib.suppress(_Outdated), lock:
+                    return self._pass(store, index, epoch, progress)
+
+    def prepare_tomorrow(self) -> None:
+        """In the hours before a midnight that ends the epoch, make the next build on a thread.
+
+        At midnight `catch_up` takes over that build's index, so readers need not wait for one.
+        """
+        with self._opened() as store:
+            ends, day = store.epoch_ends, store.day + 1
+            if ends is None or ends - store.now > _PREPARE_SECONDS:
+                return
+        if self._tomorrow is None or self._tomorrow[0] != day:
+            worker = Worker(self._storage.as_of(day), self._config, self._policies, self._share)
+            self._tomorrow = day, worker
+            threading.Thread(target=worker._run_until, args=(ends,), daemon=True).start()
 
     def stop(self) -> None:
         """Tell readers not to wait for this worker."""
+        self._stopped.set()
+        if self._tomorrow is not None:
+            self._tomorrow[1].stop()
         if self._build is not None:
             # If the store is down, readers notice the worker's silence instead.
-            with contextlib.suppress(MemspanError), self._storage.open_to_read() as store:
-                assert isinstance(store, ClickHouseStore)
+            with contextlib.suppress(MemspanError), self._opened() as store:
                 store.builds.report(replace(self._build, is_running=False))
 
-    def _pass(self, store: ClickHouseStore, progress: Progress) -> Build:
-        is_first, database = self._build is None, self._index.database()
+    def _run_until(self, midnight: int) -> None:
+        while not self._stopped.is_set():
+            try:
+                with self._opened() as store:
+                    if store.now >= midnight:
+                        return
+                self.catch_up(no_progress)
+            except MemspanError as error:
+                _log.warning("memspan: cannot prepare tomorrow's tables yet. %s", error)
+            self._stopped.wait(_PREPARE_POLL_SECONDS)
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[ClickHouseStore]:
+        with self._storage.open_to_read() as store:
+            assert isinstance(store, ClickHouseStore)
+            yield store
+
+    def _index_for(self, store: ClickHouseStore) -> Index:
+        """Return the index for the store's day, and delete those of past days with their text."""
+        share, base, day = self._share, self._storage.index, store.day if store.epoch_ends else 0
+        stem = f"{base.stem}.worker-{share.number}-of-{share.of}-day-"
+        path = base.with_name(f"{stem}{day}.index")
+        if self._index is None or self._index.path != path:
+            self._index = Index(self._storage, self._config, share, path)
+            wanted = (day, store.now // DAY, store.now // DAY + 1) if day else (day,)
+            for old in base.parent.glob(f"{stem}*"):
+                if not old.name.startswith(tuple(f"{stem}{each}.index" for each in wanted)):
+                    with contextlib.suppress(OSError):  # Windows keeps a file that is open
+                        old.unlink()
+        return self._index
+
+    def _pass(self, store: ClickHouseStore, index: Index, epoch: str, progress: Progress) -> Build:
+        is_first, database, connection = self._build is None, index.database(), store.connection
         if is_first:
-            connection = store.connection
             for statement in schema.create_statements(
                 connection.address.database, connection.cluster
             ):
                 connection.run(statement)
-        epoch, read_at, expires = store.epoch(), store.now, store.epoch_ends
+        read_at, ends = store.now, store.epoch_ends
         index_id = database.prepare(epoch)
-        publisher = Publisher(database, store.connection, self._share)
+        publisher = Publisher(database, connection, self._share)
         build = self._build = self._resume(store, publisher, epoch)
 
         def reporting(doing: str, done: int, total: int) -> None:
@@ -87,11 +141,13 @@ class Worker:
             progress(doing, done, total)
 
         try:
-            view = self._index.update(reporting)
+            view = index.update(reporting)
             if view.build_id != index_id:
                 raise _Outdated
             rulesets = self._check(view, reporting, retry=is_first)
-            batch = publisher.publish(rulesets, expires, reporting)
+            batch = publisher.publish(
+                rulesets, ends + _EXPIRY_MARGIN if ends else _NEVER, reporting
+            )
         except MemspanError:
             if database.build_id() != index_id:  # `erase` or `prune` has emptied the index
                 raise _Outdated from None
@@ -114,7 +170,9 @@ class Worker:
         last = next((b for b in (*builds, self._build) if b is not None and b.id == own), None)
         if last and not last.is_retired and last.rulesets == self._rulesets:
             resumed = replace(last, is_running=True, silent_seconds=0)
-            self._report(store, resumed, at_once=not last.is_running)
+            self._report(
+                store, resumed, at_once=not last.is_running or last.silent_seconds > REPORT_SECONDS
+            )
             return resumed
         days = store.connection.address.days
         new = Build(publisher.start_build(), epoch, VERSION, self._share, days, self._rulesets)

@@ -45,7 +45,6 @@ _INSERT_SECONDS = 4.0  # added to a caller's timeout, which only covers waiting 
 _REPLICATING_SECONDS = 600
 _REPLICA_WAIT_SECONDS = 10
 _MAX_LIVE_PAGES = 5
-_NEVER = 2**32 - 1
 _STATE = """
     SELECT topic, key, argMax(value, written), toUnixTimestamp(now()) FROM notes
     WHERE topic IN ('setting', 'edition') GROUP BY topic, key ORDER BY key
@@ -62,6 +61,8 @@ class ConnectionPool:
         """Identifies this machine's spool among all the spools that feed the store."""
         self.pruned: tuple[str, list[Pruned]] = ("", [])
         """A cache of the pruned runs, with its epoch. Every insert is checked against the runs."""
+        self.as_of_day = 0
+        """If this day is still to come, reads show what will be visible on it."""
         self._connections: dict[float, Connection] = {}
         self._lock = threading.Lock()
 
@@ -118,7 +119,10 @@ class ClickHouseStore:
         """The second by the server's clock at which the epoch was last read."""
         today, days = self.now // cleanup.DAY, self.connection.address.days
         self._first_kept = cleanup.first_day_kept(self._settings, today)
-        self._first_visible = max(self._first_kept, today - days if days else 0)
+        self.day = day = max(today, self._pool.as_of_day)
+        """The day, counted from 1970 in UTC, whose window and retention reads follow."""
+        first_kept = cleanup.first_day_kept(self._settings, day)
+        self._first_visible = max(first_kept, day - days if days else 0)
         self._all = SpanTable(self.connection, self._first_kept)
         self._visible = SpanTable(self.connection, self._first_visible)
         # Each change of epoch is a note of its own, so that a slow clock cannot hide a change.
@@ -205,7 +209,8 @@ class ClickHouseStore:
         return self._notes.bookmarks()
 
     def assemble(self, assembler: Assembler) -> None:
-        if not assembly.is_needed(self._visible):
+        # A later day's window counts rows differently, so it cannot share the readers' cursor.
+        if self.day > self.now // cleanup.DAY or not assembly.is_needed(self._visible):
             return
         self._refresh()
         # Readers with the same window share their progress. Any of their cursors is valid.
@@ -224,11 +229,10 @@ class ClickHouseStore:
         return self._epoch
 
     @property
-    def epoch_ends(self) -> int:
-        """A second soon after the epoch's last, if a window or a TTL ends the epoch each day."""
-        if self.connection.address.days or "keep_days" in self._settings:
-            return (self.now // cleanup.DAY + 1) * cleanup.DAY + 3600
-        return _NEVER
+    def epoch_ends(self) -> int | None:
+        """The midnight at which a window or a TTL will end the epoch, if any, in seconds."""
+        is_daily = self.connection.address.days or "keep_days" in self._settings
+        return (self.day + 1) * cleanup.DAY if is_daily else None
 
     def count_rows(self) -> int:
         """Return what `feed.rows_read` gives for a reader that has caught up."""

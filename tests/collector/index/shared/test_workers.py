@@ -17,6 +17,7 @@ from memspan_collector.history.settings import Policy
 from memspan_collector.index import build
 from memspan_collector.index.share import Share
 from memspan_collector.index.shared import publisher, schema, view
+from memspan_collector.index.shared import worker as worker_module
 from memspan_collector.index.shared.view import SharedView
 from memspan_collector.index.shared.worker import Worker
 from memspan_collector.model import TextPair
@@ -25,6 +26,7 @@ from memspan_collector.progress import no_progress
 from memspan_collector.queries.dataset import Dataset
 from memspan_collector.queries.memories import MemoryGroup, Order
 from memspan_collector.store.clickhouse import builds
+from memspan_collector.store.clickhouse import store as store_module
 from memspan_collector.store.clickhouse.connection import Connection
 from random_history import RandomHistory, deliveries
 from recording import MEMSPAN, until
@@ -383,6 +385,28 @@ def test_rows_expire_with_the_days_that_they_were_derived_from(fleet, clickhouse
     tomorrow = (time.time_ns() // DAY + 1) * 86_400
     assert derived_rows(clickhouse, fleet.url)
     assert not derived_rows(clickhouse, fleet.url, f"expires > {tomorrow + 3600}")
+
+
+def test_tomorrows_build_is_ready_at_midnight(fleet, monkeypatch):
+    fleet.url += "?days=7"
+    fleet.add([write(1, days_ago=7), write(2)])
+    monkeypatch.setattr(worker_module, "_PREPARE_SECONDS", 86_400)
+    today = (worker := fleet.worker()).catch_up(no_progress)
+    worker.prepare_tomorrow()
+    with fleet.reader().storage.open() as store:
+        (ready,) = until(lambda: [b for b in store.builds.all() if b.id != today.id and b.rows > 0])
+    assert fleet.shared().health.turns == 2
+    a_day_later = store_module._STATE.replace("now()", "now() + 86400")
+    monkeypatch.setattr(store_module, "_STATE", a_day_later)
+    assert fleet.shared().health.turns == 1
+    fleet.add([write(3)])
+    assert worker.catch_up(no_progress).id == ready.id
+    worker.stop()
+    assert [turn.id for turn in fleet.shared().turns.newest_turns(Selection(), 5)] == [
+        "turn3",
+        "turn2",
+    ]
+    assert len(list(fleet.folder.glob("worker/*.index"))) == 1
 
 
 def test_a_reader_uses_only_workers_with_its_window(fleet, caplog):
