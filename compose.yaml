@@ -1,4 +1,4 @@
-# A collector, the viewer and one ClickHouse server. See docs/deploy.md.
+# A collector, a worker, the viewer and one ClickHouse server. See docs/deploy.md.
 name: memspan
 
 x-password: &password ${MEMSPAN_DB_PASSWORD:?choose a password for ClickHouse}
@@ -39,12 +39,25 @@ services:
       clickhouse:
         condition: service_healthy
 
+  worker:
+    build: .
+    restart: unless-stopped
+    # Readers use a worker's tables only if both have the same window.
+    command:
+      - worker
+      - &window --db=clickhouse://memspan@clickhouse/memspan?days=${MEMSPAN_VIEW_DAYS:-7}
+    environment:
+      MEMSPAN_DB_PASSWORD: *password
+    volumes:
+      - worker:/data
+    depends_on: *clickhouse-is-up
+
   viewer:
     build: .
     restart: unless-stopped
     command:
       - ui
-      - --db=clickhouse://memspan@clickhouse/memspan?days=${MEMSPAN_VIEW_DAYS:-7}
+      - *window
       - --host=0.0.0.0
       - --port=8501
       - --no-open
@@ -59,4 +72,5 @@ services:
 
 volumes:
   clickhouse:
+  worker:
   index:

@@ -102,8 +102,11 @@ def test_a_recording_replays_as_it_did(release, restore, findings, folder):
 
 
 @every_release
-def test_a_clickhouse_store_replays_as_it_did(release, tmp_path):
+@pytest.mark.parametrize("has_worker", [False, True])
+def test_a_clickhouse_store_replays_as_it_did(release, has_worker, tmp_path):
     with clickhouse_dump.restored(release, tmp_path) as folder:
+        if has_worker:
+            assert folder.invoke("worker", "--once").exit_code == 0
         assert_replays_as_it_did(release, "findings", folder)
 
 

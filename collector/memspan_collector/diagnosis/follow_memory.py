@@ -16,7 +16,7 @@ from memspan_collector.diagnosis.stages import Diagnosis, Stage
 from memspan_collector.history import lost_extractions, queued_writes, search_misses
 from memspan_collector.history.activity_index import Topic
 from memspan_collector.history.counts import Count
-from memspan_collector.history.facts import Fact
+from memspan_collector.history.facts import Fact, gap_in_prompt
 from memspan_collector.history.inquiry import Inquiry
 from memspan_collector.history.memory import Change, Memory, State, Version
 from memspan_collector.history.scene import Scene
@@ -131,11 +131,14 @@ class MemoryFollower:
             message = f"{got} by {search_misses.named(self._moment)}. No model call used the hits."
         else:
             stage = Stage.UNKNOWN
-            message = f"{got}, but the recording does not show whether it reached the prompt. " + (
-                "Its text is too short or ambiguous to find there; call load() with what you use."
-                if fact.presence is Presence.UNKNOWN
-                else "No prompt was captured; pass it to turn.prompt(), or call load()."
-            )
+            message = f"{got}, but the recording does not show whether it reached the prompt"
+            if gap := gap_in_prompt(fact):
+                message += f": {gap}. Call load() with what you use."
+            elif fact.presence is Presence.UNKNOWN:
+                message += ". Its text is too short or ambiguous to find there; call load() with "
+                message += "what you use."
+            else:
+                message += ". No prompt was captured; pass it to turn.prompt(), or call load()."
         return Diagnosis(stage, message, [fact.id])
 
     def _survived_truncation(self, fact: Fact) -> bool:

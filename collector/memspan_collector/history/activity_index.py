@@ -1,4 +1,7 @@
-"""Answers a rule's questions about other scenes: who is a user, who wrote or searched when."""
+"""Answers a rule's questions about other scenes: who is a user, who wrote or searched when.
+
+It also lists the subjects under which each scene is indexed for those questions.
+"""
 
 from __future__ import annotations
 
@@ -106,7 +109,7 @@ def _confirms(op: Operation) -> bool:
 
 
 class ActivityIndex:
-    """Looks in `scenes`, the history's own, and in the stored scenes that they do not replace."""
+    """Searches `scenes` and the stored scenes. A given scene replaces the stored one of its key."""
 
     def __init__(self, history: History, scenes: Mapping[str, Scene]) -> None:
         self._history, self._scenes = history, scenes

@@ -271,8 +271,13 @@ def how_known(fact: Fact) -> str:
             return "not among the app's reported loads"
         return "reported by the app, as history" if fact.historical else "reported by the app"
     if fact.presence is Presence.UNKNOWN:
-        return "too short or ambiguous to tell from the prompt"
+        return gap_in_prompt(fact) or "too short or ambiguous to tell from the prompt"
     return "no load or prompt on record"
+
+
+def gap_in_prompt(fact: Fact) -> str | None:
+    """Return what is missing from the record of a prompt that was searched for the memory."""
+    return next((prompt.gaps[0] for prompt, _ in fact.checks if prompt.gaps), None)
 
 
 def _place_in_prompt(prompt: Operation, index: int | None) -> str:

@@ -53,17 +53,17 @@ class _RecordingSource(IndexHistorySource):
 
 
 def update(database: Database, store: Store, progress: Progress, share: Share | None) -> int:
-    """Update the index and return its build id. `share` is given for a worker's index."""
+    """Update the index and return its reset id. `share` is given for a worker's index."""
     store_epoch = store.epoch()
     for _ in range(_ATTEMPTS):
-        build_id = database.prepare(store_epoch)
+        reset_id = database.prepare(store_epoch)
         pages = 0
         while _queue_changes(database, store):
             if (pages := pages + 1) % _PAGES_PER_REPORT == 0 and database.value(_ANY_PENDING):
                 progress("Indexing", 0, 1)
         _index_pending(database, store, progress, share)
-        if store_epoch == (store_epoch := store.epoch()) and build_id == database.build_id():
-            return build_id
+        if store_epoch == (store_epoch := store.epoch()) and reset_id == database.reset_id():
+            return reset_id
     raise MemspanError(
         f"The index {database.path} keeps being emptied while it is built. Wait for any `erase` or "
         "`prune` to end, and stop any collector or viewer run by another version of memspan."

@@ -111,7 +111,7 @@ class Checker:
 
     def found_since(self, cursor: str | None) -> tuple[list[str], str]:
         """Return the keys of the scenes whose findings were stored after a cursor, and the next."""
-        numbering = f"{self._database.build_id()} {self.ruleset}"
+        numbering = f"{self._database.reset_id()} {self.ruleset}"
         earlier, _, last = (cursor or "").rpartition(" ")
         after = int(last) if earlier == numbering else 0
         newest = self._database.value("SELECT max(serial) FROM findings") or after

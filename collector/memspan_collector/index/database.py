@@ -115,17 +115,17 @@ class Database(Tables):
     def new_revision(self) -> None:
         self.rows("UPDATE state SET revision = random()")
 
-    def build_id(self) -> int:
+    def reset_id(self) -> int:
         """Return a number that changes whenever any process empties the index."""
-        return int(self.value("SELECT build_id FROM state"))
+        return int(self.value("SELECT reset_id FROM state"))
 
     def prepare(self, store_epoch: str) -> int:
-        """Return the build id, after emptying an index of another version or store epoch."""
-        if (build_id := self._build_id_from(store_epoch)) is not None:
-            return build_id
+        """Return the reset id, after emptying an index of another version or store epoch."""
+        if (reset_id := self._reset_id_from(store_epoch)) is not None:
+            return reset_id
         with self.writing():
-            if (build_id := self._build_id_from(store_epoch)) is not None:
-                return build_id
+            if (reset_id := self._reset_id_from(store_epoch)) is not None:
+                return reset_id
             # A virtual table comes before its shadow tables, and takes them with it.
             names = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rootpage > 0"
             tables = [name for name in self.column(names) if not name.startswith("sqlite_")]
@@ -137,17 +137,17 @@ class Database(Tables):
                 self.rows(statement)
             start = "INSERT INTO state VALUES (?, ?, NULL, random(), random())"
             self.rows(start, VERSION, store_epoch)
-            build_id = self.build_id()
+            reset_id = self.reset_id()
         if tables:
             self.shrink()
-        return build_id
+        return reset_id
 
     def shrink(self) -> bool:
         """Purge dropped rows from the files; return False if a reader still holds them."""
         self.rows("VACUUM")
         return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def _build_id_from(self, store_epoch: str) -> int | None:
+    def _reset_id_from(self, store_epoch: str) -> int | None:
         if not self.value("SELECT 1 FROM sqlite_master WHERE name = 'state'"):
             return None
         (state,) = self.rows("SELECT * FROM state")  # another version may have other columns

@@ -31,10 +31,10 @@ class Embeddings:
     """Implements `Meaning`. Not thread-safe."""
 
     def __init__(
-        self, model: EmbeddingModel, database: Database, build_id: int, progress: Progress
+        self, model: EmbeddingModel, database: Database, reset_id: int, progress: Progress
     ) -> None:
         self._model, self._database = model, database
-        self._build_id, self._progress = build_id, progress
+        self._reset_id, self._progress = reset_id, progress
         self._vectors: dict[int, NDArray[np.float16]] = {}
 
     def similarities(self, text: str, others: Sequence[str]) -> list[float]:
@@ -59,13 +59,13 @@ class Embeddings:
         return np.array([self._vectors[key] for key in keys], np.float32)
 
     def _embed(self, texts: dict[int, str]) -> None:
-        # The build id keeps out the vectors of text that `erase` removed since it was read.
-        insert = "INSERT OR IGNORE INTO embeddings SELECT ?, ? FROM state WHERE build_id = ?"
+        # The reset id keeps out the vectors of text that `erase` removed since it was read.
+        insert = "INSERT OR IGNORE INTO embeddings SELECT ?, ? FROM state WHERE reset_id = ?"
         done = 0
         for keys in batched(list(texts), _TEXTS_PER_WRITE):
             self._vectors.update((k, self._model.embed(texts[k]).astype(np.float16)) for k in keys)
             with self._database.writing():
-                rows = ((key, self._vectors[key].tobytes(), self._build_id) for key in keys)
+                rows = ((key, self._vectors[key].tobytes(), self._reset_id) for key in keys)
                 self._database.many(insert, rows)
             done += len(keys)
             self._progress("Embedding memories", done, len(texts))

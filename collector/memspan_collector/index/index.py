@@ -53,10 +53,10 @@ class Index:
         with self.storage.open(progress) as store:
             database = self.database(has_data)
             if has_data:
-                build_id = build.update(database, store, progress, self._share)
+                reset_id = build.update(database, store, progress, self._share)
             else:
-                build_id = database.prepare("")
-            return LocalView(database, build_id, self.storage, self.config, StoreFacts.of(store))
+                reset_id = database.prepare("")
+            return LocalView(database, reset_id, self.storage, self.config, StoreFacts.of(store))
 
     def wipe(self) -> None:
         """Erase every byte of the index's files. The next query rebuilds the index."""
@@ -80,13 +80,13 @@ class LocalView(IndexView):
     def __init__(
         self,
         database: Database,
-        build_id: int,
+        reset_id: int,
         storage: Storage,
         config: CheckConfig,
         facts: StoreFacts,
     ) -> None:
         super().__init__(database, storage, config, facts)
-        self.database, self.build_id = database, build_id
+        self.database, self.reset_id = database, reset_id
 
     def check(
         self, policy: Policy, selection: Selection, progress: Progress, *, retry: bool = False
@@ -112,7 +112,7 @@ class LocalView(IndexView):
 
         def confirm() -> None:
             is_kept = checking.known_ruleset(database, digest) == ruleset
-            if not is_kept or database.build_id() != self.build_id:
+            if not is_kept or database.reset_id() != self.reset_id:
                 raise MemspanError(
                     "Another command, such as `erase` or `prune`, cleared the findings during the "
                     "check. Run it again."
@@ -121,7 +121,7 @@ class LocalView(IndexView):
         return Checker(database, self.fetch, self.inquiry, rules, ruleset, confirm)
 
     def _embedding_cache(self) -> tuple[Database, int]:
-        return self.database, self.build_id
+        return self.database, self.reset_id
 
     def _digest(self, policy: Policy) -> int:
         return hashed(f"{self.config.digest(policy)} {self.facts.verdicts_digest}")

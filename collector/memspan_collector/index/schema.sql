@@ -6,7 +6,7 @@ CREATE TABLE state (
     store_epoch TEXT NOT NULL,
     cursor TEXT,
     revision INTEGER NOT NULL,  -- random; changes when a scene changes, or a ruleset is dropped
-    build_id INTEGER NOT NULL  -- random; changes when the tables are emptied and renumbered
+    reset_id INTEGER NOT NULL  -- random; changes when the tables are emptied and renumbered
 );
 
 -- Scenes that have changed in the store, and are still to be indexed.

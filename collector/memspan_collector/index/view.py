@@ -90,7 +90,7 @@ class IndexView(ABC):
 
     @abstractmethod
     def _embedding_cache(self) -> tuple[Database, int]:
-        """Return the local index that keeps vectors, and its build id."""
+        """Return the local index that keeps vectors, and its reset id."""
 
     def fetch(self, keys: Collection[str]) -> list[Operation]:
         with self.storage.open_to_read() as store:

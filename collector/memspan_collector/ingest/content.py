@@ -101,7 +101,7 @@ def check_prompt(
     found = match(
         prompt,
         _candidates(hits),
-        bystanders=_candidates([m for m in written if all(m.id != hit.id for hit in hits)]),
+        competing=_candidates([m for m in written if all(m.id != hit.id for hit in hits)]),
         question=question,
         was_spoken=replies.__contains__,
     )

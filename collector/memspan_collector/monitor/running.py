@@ -111,14 +111,14 @@ class Monitoring:
             yield
 
     def run_apart(self, config: Path | None) -> contextlib.AbstractContextManager[None]:
-        """Like `run`, but in a worker where the store allows one, so that requests do not wait."""
+        """Like `run`, but with SQLite in a second process, so that checks delay no request."""
         if not (storage := self._dataset.storage).is_a_file:
             return self.run()
         arguments = (os.getcwd(), config, self._policy, self._command, self._to)
-        return second_process.running(_run_in_worker, storage, *arguments)
+        return second_process.running(_run_in_second_process, storage, *arguments)
 
 
-def _run_in_worker(
+def _run_in_second_process(
     storage: Storage, folder: str, config: Path | None, policy: Policy, command: str, to: Endpoints
 ) -> None:
     # The settings and certificates are found from the user's folder, but modules must not be.

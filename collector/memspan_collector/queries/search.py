@@ -15,6 +15,7 @@ from memspan_collector.index.selection_sql import where
 from memspan_collector.index.tables import NO_LIMIT, Sql, Tables, WordsTable, hashed
 from memspan_collector.model import TurnSummary
 from memspan_collector.queries.turns import (
+    IS_LATEST,
     LAST_CHARACTER,
     SUMMARY,
     TurnQueries,
@@ -110,7 +111,7 @@ class SearchQueries:
         return found
 
     def memories_open_to(self, user: str | None, limit: int | None) -> tuple[list[str], int]:
-        others = "SELECT DISTINCT partition_key FROM scenes WHERE user != ?1"
+        others = f"SELECT partition_key FROM scenes WHERE {IS_LATEST} AND user != ?1"
         query = (
             "SELECT id, count(*) OVER () FROM memory_rows"
             f" WHERE for_everyone OR partition_key = ?2 OR partition_key NOT IN ({others})"

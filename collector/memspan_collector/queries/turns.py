@@ -17,6 +17,10 @@ from memspan_collector.index.tables import NO_LIMIT, Row, Tables
 from memspan_collector.model import IN_TURN, TurnSummary
 
 SUMMARY = "key, session, user, input, output, started, inferred, inferred_ids"
+IS_LATEST = """(partition_key, ended) IN (
+    SELECT * FROM (SELECT partition_key, max(ended) FROM scenes GROUP BY partition_key)
+)"""
+"""Keeps the last scene of each user, which SQLite finds without reading the others."""
 LAST_CHARACTER = "\U0010ffff"
 
 
@@ -92,10 +96,8 @@ class TurnQueries:
         return self._tables.column(f"{query} {order}", *values)
 
     def choices(self) -> Choices:
-        latest = "SELECT partition_key, max(ended) FROM scenes GROUP BY partition_key"
         query = (
-            "SELECT user FROM scenes WHERE (partition_key, ended) IN"
-            f" (SELECT * FROM ({latest})) AND user IS NOT NULL ORDER BY ended DESC"
+            f"SELECT user FROM scenes WHERE {IS_LATEST} AND user IS NOT NULL ORDER BY ended DESC"
         )
         users = list(dict.fromkeys(self._tables.column(query)))
         providers = list(Named.PROVIDER.among(self.totals()))

@@ -96,7 +96,7 @@ class Run:
                 return paused
             if side_calls.is_side_run(run_input.question, run_input.instructions):
                 return None  # its model calls then join the turn that they are about
-            if guarded := side_calls.take_over_check(*run_input[:3], self.what):
+            if guarded := side_calls.reuse_guardrail_turn(*run_input[:3], self.what):
                 return guarded
         return TurnState(*run_input[:3], inferred=self.what)
 

@@ -81,11 +81,11 @@ def test_another_index_version_is_built_and_checked_again(recording, stale_city,
 def test_another_release_checks_again_but_keeps_the_index(recording, stale_city, monkeypatch):
     project = recording.project()
     assert [checked_by(project), checked_by(project)] == [3, 0]
-    built = database.Database(recording.path / "memspan.db.index").build_id()
-    assert index._memspan_version() == version("memspan")
+    built = database.Database(recording.path / "memspan.db.index").reset_id()
+    assert view._memspan_version() == version("memspan")
     monkeypatch.setattr(view, "_memspan_version", lambda: "99.0")
     assert checked_by(project) == 3
-    assert database.Database(recording.path / "memspan.db.index").build_id() == built
+    assert database.Database(recording.path / "memspan.db.index").reset_id() == built
 
 
 def test_a_rule_of_your_own_is_never_answered_from_an_earlier_run(recording, stale_city):

@@ -265,6 +265,10 @@ def test_context_on_the_server_makes_absence_unknown(recording, clients):
         search()
         clients.openai.responses.create(**RESPONSES, previous_response_id="r0")
     assert recording.column(turn, "loaded") == {"home": True, "pet": None}
+    for command in (("show", turn.id), ("why", turn.id, "--memory", "pet")):
+        said = " ".join(recording.text(*command).split())
+        assert "model's server" in said
+        assert "too short" not in said
 
 
 @pytest.mark.parametrize("declared_first", [True, False])

@@ -1,4 +1,4 @@
-"""The Eval page: where the facts that a file of questions expects fell out, as a funnel."""
+"""The Eval page. It shows at which step each expected fact was lost on its way to the prompt."""
 
 import os
 from collections.abc import Iterator

@@ -1,8 +1,8 @@
 """Copies the changes of a worker's local index to the derived tables.
 
-Triggers list each unit that changes, and a unit stays listed until ClickHouse has its rows. The
-keys that a unit was published under are saved before they are sent. So however often a worker is
-killed, it goes on to insert every current row, and to delete every other.
+A unit is a scene, a memory or another item whose rows are published together. Triggers queue each
+changed unit until ClickHouse has its rows. The rows' keys are saved before they are sent, so a
+worker that is killed and restarted can still delete the rows that are out of date.
 """
 
 from __future__ import annotations
@@ -42,11 +42,12 @@ class Publisher:
         self._database, self._connection, self._share = database, connection, share
         self._units = [unit for unit in UNITS if unit.is_divided or share.number == 1]
 
-    def build_id(self) -> int | None:
-        """Return the id of the build that this index publishes to, if it has one."""
+    def position(self) -> tuple[int | None, int]:
+        """Return the id of the build that this index publishes to, if any, and its last batch."""
         if not self._database.value("SELECT 1 FROM sqlite_master WHERE name = 'publication'"):
-            return None
-        return int(self._database.value("SELECT build FROM publication"))
+            return None, 0
+        ((build, batch),) = self._database.rows("SELECT build, batch FROM publication")
+        return build, batch
 
     def start_build(self) -> int:
         """Start an empty build, to which the whole index is to be published. Return its id."""
@@ -87,17 +88,17 @@ class Publisher:
         database.rows("PRAGMA synchronous = NORMAL")
         if total:
             progress("Publishing", total, total)
-        return int(database.value("SELECT batch FROM publication"))
+        return self.position()[1]
 
     @gc_paused()
     def _publish_batch(self, unit: Unit, ids: ValueList, expires: int) -> None:
         database, changes = self._database, []
         with database.writing():
             database.rows("UPDATE publication SET batch = batch + 1")
-            ((build, batch),) = database.rows("SELECT build, batch FROM publication")
+            build, batch = self.position()
             for table in unit.tables:
                 rows, keys = self._current(table, ids)
-                changes.append((table, rows, keys, self._removed(table, ids, keys)))
+                changes.append((table, rows, keys, self._record_keys(table, ids, keys)))
         for table, rows, _, removed in changes:
             blank = tuple(map(_BLANKS.get, table.others.values()))
             kept, deleted = (build, batch, 0, expires), (*blank, build, batch, 1, expires)
@@ -122,8 +123,8 @@ class Publisher:
             keys[row[0]].add(row[1:end])
         return rows, keys
 
-    def _removed(self, table: DerivedTable, ids: ValueList, keys: _Keys) -> _Keys:
-        """Return the keys that ClickHouse may have but should not, and save all that it may get."""
+    def _record_keys(self, table: DerivedTable, ids: ValueList, keys: _Keys) -> _Keys:
+        """Save the keys about to be sent, and return those sent before that are now outdated."""
         query = f"SELECT unit, keys FROM published WHERE name = ? AND unit {AMONG}"
         sent: dict[Any, set[Row]] = {
             id_: set(map(tuple, orjson.loads(listed)))

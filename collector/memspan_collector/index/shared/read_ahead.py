@@ -1,7 +1,8 @@
 """Reads memories from ClickHouse ahead of need, because each query takes about 10 ms.
 
 A chain of summaries is followed one link at a time, and may have a thousand links. Its memories
-nearly always have one owner, so an owner that keeps being asked for is read whole.
+nearly always have one owner, so after a few reads of one owner's memories, the rest of
+them are fetched in one query.
 """
 
 from __future__ import annotations

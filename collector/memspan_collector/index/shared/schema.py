@@ -203,7 +203,8 @@ _CLOCKS = DerivedTable(
     is_append_only=True,
 )
 
-# In the order of publishing: a reader that sees a new scene also sees what the scene refers to.
+# Units are published in this order, so within one build a scene appears after what it refers to.
+# Another share's scene may appear a moment before the first share has published its memories.
 UNITS = (
     Unit("clock", "SELECT clock FROM clocks", {"INSERT ON clocks": "new.clock"}, (_CLOCKS,), False),
     Unit("process", "SELECT process FROM runs", {"INSERT ON runs": "new.process"}, (_RUNS,), False),

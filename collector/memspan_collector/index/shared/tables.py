@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import re
+import time
 from collections.abc import Iterable, Sequence
 
 from memspan_collector.batching import batched
+from memspan_collector.errors import MemspanError
 from memspan_collector.index.shared import schema
 from memspan_collector.index.tables import AMONG, Row, Sql, Tables, WordsTable, hashed
 from memspan_collector.storage import Storage
-from memspan_collector.store.clickhouse.builds import Build
+from memspan_collector.store.clickhouse.builds import Build, Builds
 
 _PARAMETER = re.compile(r"\?(\d*)")
 _RELATION = re.compile(r"\b(?:FROM|JOIN) (\w+)")
@@ -34,7 +36,8 @@ class SharedTables(Tables):
     first_page = 16  # a query costs far more than a few rows do
 
     def __init__(self, storage: Storage, builds: Sequence[Build]) -> None:
-        self._storage = storage
+        self._storage, self._builds = storage, builds
+        self._intact_until = 0.0
         self._relations = schema.relations([build.id for build in builds])
         self._revision = hashed(repr([(build.id, build.batch) for build in builds]))
 
@@ -45,7 +48,19 @@ class SharedTables(Tables):
         relations = ", ".join(f"{name} AS ({self._relations[name]})" for name in named)
         query, parameters = _bound(query, values)
         statement = f"WITH {relations} {query} SETTINGS {_SETTINGS}"
-        return list(map(tuple, self._storage.connection().rows(statement, **parameters)))
+        rows = self._storage.connection().rows(statement, **parameters)
+        self._confirm()
+        return list(map(tuple, rows))
+
+    def _confirm(self) -> None:
+        """Raise if the builds may have been dropped, which would look like an empty recording."""
+        if (now := time.monotonic()) > self._intact_until:
+            if not Builds(self._storage.connection()).are_intact(self._builds):
+                raise MemspanError(
+                    "The workers' tables were cleared while they were being read, by `erase`, "
+                    "`prune` or the end of a day. Try again."
+                )
+            self._intact_until = now + Builds.notice_seconds
 
     def among(self, query: str, listed: Iterable[object], *values: object) -> list[Row]:
         listed = list(listed)
@@ -99,5 +114,5 @@ def _type(value: object) -> str:
 
 
 def _encodable(value: object) -> object:
-    """A command line may hold bytes that are not UTF-8."""
+    """Replace what UTF-8 cannot encode, as in a command's argument. Make booleans integers."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else int(value)  # type: ignore[call-overload]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,14 +15,11 @@ from memspan_collector.index.database import VERSION, Database
 from memspan_collector.index.index import Index
 from memspan_collector.index.shared.read_ahead import ReadAheadSource
 from memspan_collector.index.shared.tables import SharedTables
-from memspan_collector.index.shared.worker import REPORT_SECONDS
 from memspan_collector.index.view import IndexView, Ruleset, StoreFacts
 from memspan_collector.progress import Progress
 from memspan_collector.store.clickhouse.builds import Build
 from memspan_collector.store.clickhouse.store import ClickHouseStore
 
-SILENT_SECONDS = 6 * REPORT_SECONDS
-"""A worker that has not reported for this long is taken to have died."""
 _POLL_SECONDS = 0.2
 _WAITING = "Waiting for the workers"
 _log = logging.getLogger("memspan")
@@ -53,6 +51,8 @@ class SharedIndex:
             if not (builds := store.builds.all()):
                 return None
             goal, days = _Goal.of(store, max_age), store.connection.address.days
+            if self.local.path.is_file():  # it may hold text that has since been erased
+                self.local.database().prepare(goal.epoch)
             wanted = config.digest(policy or config.settings.policy)
             while True:
                 usable = [b for b in builds if (b.index_version, b.days) == (VERSION, days)]
@@ -60,7 +60,7 @@ class SharedIndex:
                 if chosen := _one_for_each_share(filter(goal.is_met_by, usable), wanted):
                     progress(_WAITING, goal.rows, goal.rows)
                     return SharedView(self, chosen, goal.facts)
-                coming = (b for b in usable if _is_alive(b) or goal.is_met_by(b))
+                coming = (b for b in usable if b.is_alive or goal.is_met_by(b))
                 if not (chosen := _one_for_each_share(coming, wanted)):
                     self._explain(_why_not(builds, days, policy))
                     return None
@@ -81,6 +81,7 @@ class _Goal(NamedTuple):
     """The state of the store that a reader wants to see."""
 
     epoch: str
+    now: int
     rows: int
     facts: StoreFacts
     recent_enough: int | None
@@ -89,13 +90,13 @@ class _Goal(NamedTuple):
     @staticmethod
     def of(store: ClickHouseStore, max_age: int) -> _Goal:
         epoch, since = store.epoch(), store.now - max_age if max_age else None
-        return _Goal(epoch, store.count_rows(), StoreFacts.of(store), since)
+        return _Goal(epoch, store.now, store.count_rows(), StoreFacts.of(store), since)
 
     def is_met_by(self, build: Build) -> bool:
-        if build.is_retired or build.epoch != self.epoch:
+        if build.is_retired or build.epoch != self.epoch or (build.ends or math.inf) <= self.now:
             return False
         since = self.recent_enough
-        is_recent = since is not None and _is_alive(build) and build.read_at >= since
+        is_recent = since is not None and build.is_alive and build.read_at >= since
         has_verdicts = build.verdicts == self.facts.verdicts_digest
         return has_verdicts and (build.rows >= self.rows or is_recent)
 
@@ -127,11 +128,6 @@ class SharedView(IndexView):
         return database, database.prepare(self.builds[0].epoch)
 
 
-def _is_alive(build: Build) -> bool:
-    """A worker whose build is outdated counts too, since it is about to start another."""
-    return build.is_running and build.silent_seconds < SILENT_SECONDS
-
-
 def _one_for_each_share(builds: Iterable[Build], ruleset: int) -> list[Build]:
     """Return builds that together hold every scene once, if possible with the wanted ruleset."""
 
@@ -153,7 +149,7 @@ def _one_for_each_share(builds: Iterable[Build], ruleset: int) -> list[Build]:
 def _why_not(builds: Sequence[Build], days: int | None, policy: Policy | None) -> str:
     if policy is not None:
         return f"the workers do not check the {policy} policy with these rules and settings"
-    running = [build for build in builds if _is_alive(build)]
+    running = [build for build in builds if build.is_alive]
     if not running:
         return "no worker is running, and the store has changed since one last did"
     if all(build.index_version != VERSION for build in running):

@@ -1,7 +1,8 @@
 """`memspan worker`: derives turns, memories and findings, and publishes them to ClickHouse.
 
 A worker keeps a local index as its working state. It has to know every memory's past, so it reads
-all spans. It describes, checks and publishes only the scenes of its own share.
+all spans. It keeps turns' text and totals, runs the rules and publishes scenes only for its own
+share. The worker of the first share also publishes the memories.
 """
 
 from __future__ import annotations
@@ -27,20 +28,18 @@ from memspan_collector.index.view import CheckConfig
 from memspan_collector.progress import Progress, no_progress
 from memspan_collector.storage import Storage
 from memspan_collector.store.clickhouse import feed
-from memspan_collector.store.clickhouse.builds import Build
+from memspan_collector.store.clickhouse.builds import REPORT_SECONDS, Build
 from memspan_collector.store.clickhouse.cleanup import DAY
 from memspan_collector.store.clickhouse.store import ClickHouseStore, edition_of
 
-REPORT_SECONDS = 10
-"""How often a worker tells readers that it is running."""
 _PREPARE_SECONDS = 6 * 3600
 _PREPARE_POLL_SECONDS = 60
-_EXPIRY_MARGIN, _NEVER = 3600, 2**32 - 1
+_FAILURES_TOLERATED = 3
 _log = logging.getLogger("memspan")
 
 
 class _Outdated(Exception):
-    """The store's epoch has changed, so the build has to start again."""
+    """`erase`, `prune` or midnight has changed the visible history, so the build starts again."""
 
 
 class Worker:
@@ -51,23 +50,37 @@ class Worker:
         self._rulesets = tuple(map(config.digest, policies))
         self._index: Index | None = None
         self._build: Build | None = None
-        self._dropped: set[int] = set()
+        self._dropped: set[tuple[int, bool]] = set()
+        self._failures = 0
         self._reported_at = 0.0
         self._tomorrow: tuple[int, Worker] | None = None
         self._stopped = threading.Event()
 
     def catch_up(self, progress: Progress) -> Build:
         """Publish all that follows from the spans stored so far."""
+        try:
+            while True:
+                with contextlib.suppress(_Outdated):
+                    build, self._failures = self._take_turn(progress), 0
+                    return build
+        except MemspanError:
+            self._failures += 1
+            if self._failures >= _FAILURES_TOLERATED:
+                self._report_not_running()
+            raise
+
+    def _take_turn(self, progress: Progress) -> Build:
+        """Two workers with one share and one data folder take turns with one index."""
         from filelock import FileLock  # needs the `clickhouse` extra
 
-        while True:
-            with self._storage.open(progress) as store:
-                assert isinstance(store, ClickHouseStore)
-                epoch, index = store.epoch(), self._index_for(store)
-                # Two workers with one share and one data folder take turns with one index.
-                lock = FileLock(f"{index.database().path}-lock", mode=0o600)
-                with contextlib.suppress(_Outdated), lock:
-                    return self._pass(store, index, epoch, progress)
+        with self._storage.open(progress) as store:
+            assert isinstance(store, ClickHouseStore)
+            index, day = self._index_for(store), store.day
+            with FileLock(f"{index.database().path}-lock", mode=0o600):
+                epoch = store.epoch()
+                if store.day != day:
+                    raise _Outdated
+                return self._pass(store, index, epoch, progress)
 
     def prepare_tomorrow(self) -> None:
         """In the hours before a midnight that ends the epoch, make the next build on a thread.
@@ -88,6 +101,9 @@ class Worker:
         self._stopped.set()
         if self._tomorrow is not None:
             self._tomorrow[1].stop()
+        self._report_not_running()
+
+    def _report_not_running(self) -> None:
         if self._build is not None:
             # If the store is down, readers notice the worker's silence instead.
             with contextlib.suppress(MemspanError), self._opened() as store:
@@ -131,8 +147,8 @@ class Worker:
                 connection.address.database, connection.cluster
             ):
                 connection.run(statement)
-        read_at, ends = store.now, store.epoch_ends
-        index_id = database.prepare(epoch)
+        read_at = store.now
+        reset_id = database.prepare(epoch)
         publisher = Publisher(database, connection, self._share)
         build = self._build = self._resume(store, publisher, epoch)
 
@@ -142,14 +158,12 @@ class Worker:
 
         try:
             view = index.update(reporting)
-            if view.build_id != index_id:
+            if view.reset_id != reset_id:
                 raise _Outdated
             rulesets = self._check(view, reporting, retry=is_first)
-            batch = publisher.publish(
-                rulesets, ends + _EXPIRY_MARGIN if ends else _NEVER, reporting
-            )
+            batch = publisher.publish(rulesets, build.expires, reporting)
         except MemspanError:
-            if database.build_id() != index_id:  # `erase` or `prune` has emptied the index
+            if database.reset_id() != reset_id:  # `erase` or `prune` has emptied the index
                 raise _Outdated from None
             raise
         rows = feed.rows_read(database.value("SELECT cursor FROM state"))
@@ -157,25 +171,49 @@ class Worker:
         self._report(store, replace(done, read_at=read_at), at_once=done != build)
         return done
 
+    def _drop_old_builds(self, store: ClickHouseStore, builds: list[Build], epoch: str) -> None:
+        """Drop the builds that are retired, or that predate the last `erase` or `prune`.
+
+        A slow worker may insert erased text into such a build after it was dropped. So it is
+        dropped again once that worker has stopped.
+        """
+        old = [b for b in builds if b.is_retired or edition_of(b.epoch) != edition_of(epoch)]
+        due = [build for build in old if (build.id, build.is_alive) not in self._dropped]
+        if due and store.epoch() != epoch:  # those builds may be newer, not older
+            raise _Outdated
+        store.builds.drop(due)
+        self._dropped = {(build.id, build.is_alive) for build in old}
+
     def _resume(self, store: ClickHouseStore, publisher: Publisher, epoch: str) -> Build:
-        """Return the index's build if it is still good, or else a new one. Drop old builds."""
-        builds, edition = store.builds.all(), edition_of(epoch)
-        # Such builds may hold erased text, which a slow worker inserted after `erase` had ended.
-        erased = [b for b in builds if b.is_retired or edition_of(b.epoch) != edition]
-        store.builds.drop([build for build in erased if build.id not in self._dropped])
-        self._dropped = {build.id for build in erased}
-        own = publisher.build_id()
+        """Return the index's build if it is still good, or else a new one."""
+        builds, (own, last_batch) = store.builds.all(), publisher.position()
+        self._drop_old_builds(store, builds, epoch)
         store.builds.forget_silent([build for build in builds if build.id != own])
         # A lagging replica may lack the report that this process wrote.
         last = next((b for b in (*builds, self._build) if b is not None and b.id == own), None)
-        if last and not last.is_retired and last.rulesets == self._rulesets:
+        if last is None or last.is_retired:
+            pass
+        elif last.batch > last_batch:  # the data folder was copied, or put back from a backup
+            store.builds.drop([last])
+        elif last.rulesets == self._rulesets:
             resumed = replace(last, is_running=True, silent_seconds=0)
-            self._report(
-                store, resumed, at_once=not last.is_running or last.silent_seconds > REPORT_SECONDS
-            )
+            self._report(store, resumed, at_once=not last.is_alive)
             return resumed
+        elif last.is_alive:
+            raise MemspanError(
+                f"A worker with other policies or settings is using {self._storage.folder}, or was "
+                "killed in the last minute. Give each worker a --dir of its own."
+            )
         days = store.connection.address.days
-        new = Build(publisher.start_build(), epoch, VERSION, self._share, days, self._rulesets)
+        new = Build(
+            publisher.start_build(),
+            epoch,
+            store.epoch_ends,
+            VERSION,
+            self._share,
+            days,
+            self._rulesets,
+        )
         self._report(store, new, at_once=True)
         return new
 

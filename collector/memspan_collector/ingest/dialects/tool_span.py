@@ -36,7 +36,7 @@ def read(span: ForeignSpan) -> bool:
     arguments = parsed(span.first(*_ARGUMENTS)) or span.input
     returned = parsed(span.first(*_RESULTS))
     returned = span.output if returned is None else returned
-    if span.get(TRACELOOP_KIND):  # OpenLLMetry puts both beside the details of the run
+    if span.get(TRACELOOP_KIND):  # Traceloop's OpenLLMetry nests the arguments and the result
         arguments = nested(arguments, "inputs") or nested(arguments, "input_str") or arguments
         returned = returned.get("output", returned) if isinstance(returned, dict) else returned
     name = span.first(*_NAMES) or span.decoded.name

@@ -4,6 +4,7 @@ A build is the set of rows that one worker has published from one local index. E
 of every derived table, and has a single writer, so workers need no locks and no agreement.
 """
 
+import time
 from collections.abc import Collection
 
 import msgspec
@@ -12,6 +13,11 @@ from memspan_collector.store.clickhouse.connection import Connection
 from memspan_collector.store.clickhouse.notes import NoteRow, Notes
 
 TABLE_PREFIX = "derived_"
+REPORT_SECONDS = 10
+"""How often a worker tells readers that it is running."""
+SILENT_SECONDS = 6 * REPORT_SECONDS
+"""A worker that has not reported for this long is taken to have died."""
+_EXPIRY_MARGIN, _NEVER = 3600, 2**32 - 1
 _FORGOTTEN_SECONDS = 2 * 86_400
 _BUILD, _RETIRED = "build", "retired build"
 _LISTED = f"""
@@ -26,9 +32,12 @@ class Build(msgspec.Struct, frozen=True):
 
     id: int
     epoch: str
+    """Identifies the visible history. It changes after `erase` or `prune`, and as days expire."""
+    ends: int | None
+    """The midnight from which the build is out of date, in seconds; None if no day expires."""
     index_version: int
     share: tuple[int, int]
-    """Which of how many shares of the scenes the build holds, from 1."""
+    """The share's number and the number of shares: (2, 4) for `--share 2/4`."""
     days: int | None
     """The worker's `?days=` window."""
     rulesets: tuple[int, ...]
@@ -47,8 +56,21 @@ class Build(msgspec.Struct, frozen=True):
     is_retired: bool = False
     """Set when the report is read: whether the build's rows are dropped, or about to be."""
 
+    @property
+    def is_alive(self) -> bool:
+        """Whether the build's worker is running. If the build is out of date, it starts another."""
+        return self.is_running and self.silent_seconds < SILENT_SECONDS
+
+    @property
+    def expires(self) -> int:
+        """The second at which ClickHouse may delete the rows."""
+        return _NEVER if self.ends is None else self.ends + _EXPIRY_MARGIN
+
 
 class Builds:
+    notice_seconds = 2.0
+    """How long a retired build keeps its rows, so that readers need not ask after each query."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection, self._notes = connection, Notes(connection)
 
@@ -65,11 +87,26 @@ class Builds:
     def report(self, build: Build) -> None:
         self._notes.write([NoteRow(_BUILD, str(build.id), msgspec.json.encode(build).decode())])
 
+    def are_intact(self, builds: Collection[Build]) -> bool:
+        """Return whether the builds have all their rows, and will for `notice_seconds` more."""
+        ((retired, now),) = self._connection.rows(
+            f"SELECT count(), toUnixTimestamp(now()) FROM notes WHERE topic = '{_RETIRED}'"
+            " AND key IN {ids:Array(String)}",
+            ids=[str(build.id) for build in builds],
+        )
+        return not retired and all(
+            now + self.notice_seconds + 1 < build.expires for build in builds
+        )
+
     def drop(self, builds: Collection[Build]) -> None:
-        """Drop the builds' rows. The mark comes first, and outlasts any later report."""
+        """Mark the builds as retired, and then drop their rows.
+
+        The mark is a note of its own, so a worker's later report cannot undo it.
+        """
         if not builds:
             return
         self._notes.write([NoteRow(_RETIRED, str(b.id)) for b in builds if not b.is_retired])
+        time.sleep(self.notice_seconds)
         query = (
             "SELECT name FROM system.tables WHERE database = currentDatabase()"
             " AND startsWith(name, {prefix:String}) AND NOT endsWith(name, '_local')"

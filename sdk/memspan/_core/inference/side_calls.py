@@ -21,7 +21,10 @@ from memspan.conventions import Purpose
 def is_side_call_of(
     turn: TurnState, call: CallInfo, prompt: Prompt, history: set[str], *, is_own: bool
 ) -> bool:
-    """Return whether the call does a side task on the turn's texts. If so, set its purpose."""
+    """Return whether the call does a side task on the turn's question or answer.
+
+    If so, set `call.purpose`. With `is_own`, even a short quotation counts.
+    """
     if call.has_tools:
         return False
     asked, said = call.asked or "", turn.texts
@@ -68,7 +71,7 @@ def is_side_run(question: object, instructions: object) -> bool:
     return False
 
 
-def take_over_check(
+def reuse_guardrail_turn(
     question: object, session: object, user: object, inferred: str
 ) -> TurnState | None:
     """If a guardrail or router has just run on this question, give its turn to the guarded run."""

@@ -41,23 +41,23 @@ def match(
     prompt: Prompt,
     own: Sequence[Candidate],
     earlier: Sequence[Candidate] = (),
-    bystanders: Sequence[Candidate] = (),
+    competing: Sequence[Candidate] = (),
     *,
     question: str | None = None,
     was_spoken: Callable[[str], bool] = lambda text: False,
 ) -> list[Match]:
     """Return a verdict for each of the turn's `own` memories, and each `earlier` one found.
 
-    `bystanders` get no verdict, but text that matches them is not credited to another memory.
+    `competing` memories get no verdict, but text that matches them is not credited to another.
     """
     if prompt.size > MAX_PROMPT or not (own or earlier):
         return [Match(candidate, Presence.UNKNOWN) for candidate in own]
     normalized = NormalizedText.of(*(message.text for message in prompt.messages))
     if len(normalized.words) <= _MAX_SCANNED:
         earlier = [each for each in earlier if _may_occur(each, normalized)]
-    normalized.index.expect(sought_texts(own, [*earlier, *bystanders]))
+    normalized.index.expect(sought_texts(own, [*earlier, *competing]))
     dialogue = Dialogue(prompt, normalized, question, was_spoken)
-    search = _MemorySearch(prompt, normalized, dialogue, own, earlier, bystanders)
+    search = _MemorySearch(prompt, normalized, dialogue, own, earlier, competing)
     return [*map(search.verdict, own), *filter(None, map(search.verdict_if_present, earlier))]
 
 
@@ -91,7 +91,7 @@ class _MemorySearch:
         dialogue: Dialogue,
         own: Sequence[Candidate],
         earlier: Sequence[Candidate],
-        bystanders: Sequence[Candidate],
+        competing: Sequence[Candidate],
     ) -> None:
         self._prompt = prompt
         self._normalized = normalized
@@ -101,7 +101,7 @@ class _MemorySearch:
         self._field_owners = Counter(
             words for c in self._places for words in {*c.patterns.parts, *c.patterns.side_fields}
         )
-        self._places |= {candidate: self._wholes(candidate) for candidate in bystanders}
+        self._places |= {candidate: self._wholes(candidate) for candidate in competing}
         self._candidates_at: dict[Occurrence, list[Candidate]] = {}
         for candidate, places in self._places.items():
             for place in places:
@@ -191,7 +191,7 @@ class _MemorySearch:
         ]
 
     def _explained(self, place: Occurrence, candidate: Candidate) -> bool:
-        """Return whether the dialogue, or a better match of another memory, explains this text."""
+        """Return whether the text only repeats the chat, or is in another memory's better match."""
         start, end, _ = place
         if self._dialogue.accounts_for(place):
             return True

@@ -50,13 +50,13 @@ class SessionMatcher:
         searched: Sequence[SearchedMessage],
         own: Sequence[Candidate],
         earlier: Sequence[Candidate],
-        bystanders: Sequence[Candidate],
+        competing: Sequence[Candidate],
         *,
         question: str | None,
         was_spoken: Callable[[str], bool],
     ) -> list[Match]:
         """`searched` has an entry for each message of the prompt."""
-        candidates = (own, earlier, bystanders)
+        candidates = (own, earlier, competing)
         is_cacheable = len(searched) >= _MIN_MESSAGES and prompt.size <= MAX_PROMPT
         # Caching what each message holds saves time only if messages recur, so a prompt that is
         # mostly new text is searched directly.
@@ -66,7 +66,7 @@ class SessionMatcher:
         sought = (*map(tuple, candidates), question)
         for_sought, probes = self._probes
         if for_sought != sought:
-            probes = frozenset(_probes(own, [*earlier, *bystanders], question))
+            probes = frozenset(_probes(own, [*earlier, *competing], question))
             self._probes = (sought, probes)
         for_probes, known, relevant = self._relevant
         if for_probes is not probes or searched[: len(known)] != known:

@@ -79,7 +79,8 @@ class _Iter:
 
         def iterate(agent: Any, /, *args: Any, **kwargs: Any) -> Any:
             with Guard("name a Pydantic AI agent"):
-                # Older releases, which lack this method, never find the variable from `iter`.
+                # In releases without `_infer_name_from_generator`, `iter` does not name an agent
+                # after the variable that holds it, so neither does memspan.
                 infers = hasattr(agent, "_infer_name_from_generator")
                 if infers and kwargs.get("infer_name", True) and agent.name is None:
                     agent._infer_name(inspect.currentframe())

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 import threading
 import time
@@ -12,11 +13,12 @@ import pytest
 
 from memspan.conventions import Kind
 from memspan_collector import Project
+from memspan_collector.errors import MemspanError
 from memspan_collector.history.selection import Selection
 from memspan_collector.history.settings import Policy
 from memspan_collector.index import build
 from memspan_collector.index.share import Share
-from memspan_collector.index.shared import publisher, schema, view
+from memspan_collector.index.shared import publisher, schema
 from memspan_collector.index.shared import worker as worker_module
 from memspan_collector.index.shared.view import SharedView
 from memspan_collector.index.shared.worker import Worker
@@ -73,7 +75,8 @@ class Fleet:
 
 
 @pytest.fixture
-def fleet(clickhouse, tmp_path):
+def fleet(clickhouse, tmp_path, monkeypatch):
+    monkeypatch.setattr(builds.Builds, "notice_seconds", 0)
     return Fleet(tmp_path, clickhouse.url())
 
 
@@ -264,7 +267,7 @@ def test_with_no_worker_running_a_reader_indexes_and_says_why(fleet, caplog):
 
 
 def test_a_reader_stops_waiting_for_a_worker_that_died(fleet, monkeypatch, caplog):
-    monkeypatch.setattr(view, "SILENT_SECONDS", 2)
+    monkeypatch.setattr(builds, "SILENT_SECONDS", 2)
     fleet.worker().catch_up(no_progress)
     fleet.add([write(1)])
     assert fleet.reader().queries().health.turns == 1
@@ -374,6 +377,89 @@ def test_erase_drops_the_derived_rows_and_a_slow_workers_too(fleet, clickhouse, 
     assert not derived_rows(clickhouse, fleet.url, secret)
     assert derived_rows(clickhouse, fleet.url, "text LIKE '%green tea%'")
     assert fleet.shared().health.turns == 2
+
+
+def test_a_dropped_build_is_an_error_and_not_an_empty_recording(fleet):
+    fleet.add([write(1, user="ann")])
+    fleet.work()
+    queries = fleet.shared()
+    assert fleet.command_line().invoke("erase", "--user", "ann", "--yes").exit_code == 0
+    with pytest.raises(MemspanError, match="cleared while they were being read"):
+        queries.check()
+
+
+def test_an_erasure_elsewhere_wipes_the_index_that_a_reader_once_fell_back_on(fleet):
+    fleet.add([write(1, "Has a secret", user="ann")])
+    (reader := fleet.reader()).queries()
+
+    def files():
+        return b"".join(file.read_bytes() for file in reader.folder.glob("*.index*"))
+
+    assert b"secret" in files()
+    fleet.command_line().invoke("erase", "--user", "ann", "--yes")
+    fleet.work()
+    assert isinstance(reader.queries().view, SharedView)
+    assert b"secret" not in files()
+
+
+def test_rows_that_a_killed_worker_added_after_an_erasure_are_dropped(
+    fleet, clickhouse, monkeypatch
+):
+    fleet.add([write(1, user="ann")])
+    killed = fleet.worker(home="killed").catch_up(no_progress)
+    fleet.command_line().invoke("erase", "--user", "ann", "--yes")
+    (survivor := fleet.worker()).catch_up(no_progress)
+    clocks = schema.UNITS[0].tables[0].name
+    clickhouse.sql(fleet.url, f"INSERT INTO {clocks} VALUES ('late', {killed.id}, 9, 0, 4e9)")
+    assert derived_rows(clickhouse, fleet.url, f"build = {killed.id}")
+    monkeypatch.setattr(builds, "SILENT_SECONDS", 0)
+    survivor.catch_up(no_progress)
+    assert not derived_rows(clickhouse, fleet.url, f"build = {killed.id}")
+
+
+def test_a_reader_does_not_wait_for_a_worker_that_keeps_failing(fleet, monkeypatch):
+    def refuse(*_):
+        raise MemspanError("The disk is full.")
+
+    fleet.add([write(1)])
+    monkeypatch.setattr(publisher.Publisher, "publish", refuse)
+    worker = fleet.worker()
+    for _ in range(3):
+        with pytest.raises(MemspanError, match="disk is full"):
+            worker.catch_up(no_progress)
+    with fleet.reader().storage.open() as store:
+        assert [build.is_alive for build in store.builds.all()] == [False]
+
+
+def test_a_second_worker_with_other_policies_needs_its_own_folder(fleet):
+    first = (worker := fleet.worker()).catch_up(no_progress)
+    with pytest.raises(MemspanError, match="--dir of its own"):
+        fleet.work(policies=[STRICT])
+    assert worker.catch_up(no_progress).id == first.id
+
+
+def test_a_data_folder_from_a_backup_starts_a_new_build(fleet):
+    workload = Workload(100)
+    fleet.add(workload.spans())
+    first = fleet.work()
+    shutil.copytree(fleet.folder / "worker", fleet.folder / "backup")
+    for _ in range(2):
+        fleet.add(workload.turns(3))
+        fleet.work()
+    fleet.add(workload.turns(3))
+    assert fleet.work(home="backup").id != first.id
+    assert_same(summary, fleet)
+
+
+def test_yesterdays_build_is_not_used_though_no_day_has_expired(fleet, monkeypatch):
+    fleet.add([write(1)])
+    for days in (7, 30):
+        fleet.reader().storage.keep(days)
+    fleet.work()
+    fleet.shared()
+    a_day_later = store_module._STATE.replace("now()", "now() + 86400")
+    monkeypatch.setattr(store_module, "_STATE", a_day_later)
+    assert not isinstance(fleet.reader().queries().view, SharedView)
 
 
 def test_rows_expire_with_the_days_that_they_were_derived_from(fleet, clickhouse):
