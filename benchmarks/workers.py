@@ -20,6 +20,9 @@ from unittest import mock
 
 from frame import Row
 from memspan_collector.batching import batched
+from memspan_collector.history.selection import Selection
+from memspan_collector.queries.dataset import Dataset
+from memspan_collector.rules import findings
 from memspan_collector.storage import Storage
 from overhead import child
 from scale import NEW_TURNS, NO_MODEL, SPANS
@@ -27,6 +30,7 @@ from workload import Workload
 
 _MEMSPAN = str(Path(sys.executable).with_name("memspan"))
 _SPANS_PER_INSERT = 5_000
+_TURNS_SAMPLED = 100
 _BYTES = """
     SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = currentDatabase()
     AND startsWith(table, 'derived_') AND table NOT LIKE '%recent_rows'
@@ -55,6 +59,7 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         small = _measure(Path(folder, "one"), SPANS // 10)
         yield _two_workers(Path(folder), small.worker)
+        yield _without_local_state(Path(folder), small.worker)
     with tempfile.TemporaryDirectory() as folder:
         large = _measure(Path(folder), SPANS)
     yield Row(
@@ -121,6 +126,25 @@ def _two_workers(folder: Path, alone: _Run) -> Row:
         "; ".join(f"{share:.2f}" for share in shares),
         f"one alone {alone.cpu:.0f} CPU-s",
         max(shares) <= 0.6,
+    )
+
+
+def _without_local_state(folder: Path, alone: _Run) -> Row:
+    """Run the rules on the derived tables, as a worker would that could divide all of its work."""
+    dataset = Dataset(folder / "reader", _url(folder))
+    with contextlib.closing(dataset.storage):
+        queries = dataset.queries()
+        keys = queries.turns.newest_keys(Selection(user="user-1"), _TURNS_SAMPLED)
+        rules, started = queries.view.active_rules(dataset.settings.policy), time.process_time()
+        inquiry = queries.view.inquiry()
+        for scene in inquiry.load(keys):
+            list(findings.in_scene(scene, inquiry, rules))
+        each, turns = (time.process_time() - started) / len(keys), queries.health.turns
+    return Row(
+        "Checking a turn from the derived tables, with no index of one's own",
+        "",
+        f"{each * 1e3:.0f} CPU-ms",
+        f"all of a worker's work {alone.cpu / turns * 1e3:.1f} CPU-ms a turn",
     )
 
 
