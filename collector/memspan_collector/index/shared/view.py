@@ -62,7 +62,8 @@ class SharedIndex:
                     return SharedView(self, chosen, goal.facts)
                 coming = (b for b in usable if b.is_alive or goal.is_met_by(b))
                 if not (chosen := _one_for_each_share(coming, wanted)):
-                    self._explain(_why_not(builds, days, policy))
+                    active = [b for b in builds if b.is_alive or goal.is_met_by(b)]
+                    self._explain(_why_not(active, days, policy))
                     return None
                 done = min(build.rows if build.epoch == goal.epoch else 0 for build in chosen)
                 progress(_WAITING, max(0, min(done, goal.rows - 1)), goal.rows or 1)
@@ -146,15 +147,15 @@ def _one_for_each_share(builds: Iterable[Build], ruleset: int) -> list[Build]:
     return max(complete, key=lambda chosen: min(map(preference, chosen)), default=[])
 
 
-def _why_not(builds: Sequence[Build], days: int | None, policy: Policy | None) -> str:
+def _why_not(active: Sequence[Build], days: int | None, policy: Policy | None) -> str:
+    """Say why the builds that are current, or whose workers are running, will not do."""
     if policy is not None:
         return f"the workers do not check the {policy} policy with these rules and settings"
-    running = [build for build in builds if build.is_alive]
-    if not running:
-        return "no worker is running, and the store has changed since one last did"
-    if all(build.index_version != VERSION for build in running):
+    if not active:
+        return "no worker is running, and the workers' tables are out of date"
+    if all(build.index_version != VERSION for build in active):
         return "the workers run another version of memspan"
-    if all(build.days != days for build in running):
+    if all(build.days != days for build in active):
         return "the workers' URL has another ?days= window"
-    shares = sorted({f"{build.share[0]}/{build.share[1]}" for build in running})
-    return f"workers are running only for the shares {', '.join(shares)}"
+    shares = sorted({f"{build.share[0]}/{build.share[1]}" for build in active})
+    return f"there are workers only for the shares {', '.join(shares)}"

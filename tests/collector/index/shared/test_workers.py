@@ -291,7 +291,7 @@ def test_only_the_viewer_takes_tables_that_are_a_little_behind(fleet):
 
 def test_half_of_the_shares_are_never_shown_as_the_whole(fleet, caplog):
     fleet.add(Workload(200).spans())
-    fleet.worker(1, 2).catch_up(no_progress)
+    fleet.work(1, 2)
     assert fleet.reader().queries().health == fleet.twin.queries().health
     assert "only for the shares 1/2" in caplog.text
 
