@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import partial
-from statistics import median
 from typing import Any
 
 import first_release
@@ -16,7 +15,7 @@ from overhead.stores import MAPPING, Store
 from overhead.texts import Hit, Texts
 
 _SIZES = {"3 KB prompt": 3_000, "200 KB of new text": 200_000}
-_ROUNDS, _RUNS = 7, 3
+_ROUNDS, _RUNS = 5, 5
 _TURNS_PER_SESSION, _HISTORY_MESSAGES, _LOADED = 10, 6, 5
 _REPLY = {
     "id": "reply",
@@ -36,13 +35,7 @@ def rows() -> Iterator[Row]:
         measure = partial(child.output, "-m", "overhead.turn", str(size))
         versions = {"now": measure, "old": partial(measure, first=first_release.python_path())}
         runs = interleaved(versions, _RUNS)
-        now, old = (
-            {
-                part: median(json.loads(run)[part] for run in runs[version])
-                for part in ("all", "call")
-            }
-            for version in versions
-        )
+        now, old = (_added(list(map(json.loads, runs[version]))) for version in versions)
         ratio = now["all"] / old["all"]
         yield Row(
             f"Added to a turn with one search and one call, {label}",
@@ -55,6 +48,16 @@ def rows() -> Iterator[Row]:
         yield Row(
             "The same with no search, so no matching", "", f"{share:.2f} ({now['call']:.2f} ms)"
         )
+
+
+def _added(runs: list[dict[str, float]]) -> dict[str, float]:
+    """Return what recording adds, with the search and without it.
+
+    Two versions cannot take turns in one process, so a slow spell of the machine may fall on one
+    alone. Such a spell only adds time, so the fastest rounds are compared.
+    """
+    fastest = {name: min(run[name] for run in runs) for name in runs[0]}
+    return {name: fastest[name] - fastest["off"] for name in ("all", "call")}
 
 
 def _session(texts: Texts, size: int) -> list[_Turn]:
@@ -73,8 +76,8 @@ def _session(texts: Texts, size: int) -> list[_Turn]:
     return turns
 
 
-def _added(size: int) -> dict[str, float]:
-    """Return the milliseconds that recording adds, with the search and without it."""
+def _fastest_rounds(size: int) -> dict[str, float]:
+    """Return a turn's milliseconds: not recorded, recorded, and recorded with no search."""
     import httpx2
     from openai import OpenAI
 
@@ -97,11 +100,8 @@ def _added(size: int) -> dict[str, float]:
 
     ways = {"off": (False, True), "all": (True, True), "call": (True, False)}
     took = interleaved({name: partial(one_round, *way) for name, way in ways.items()}, _ROUNDS)
-    return {
-        name: median(on - off for on, off in zip(took[name], took["off"], strict=True))
-        for name in ("all", "call")
-    }
+    return {name: min(each) for name, each in took.items()}
 
 
 if __name__ == "__main__":
-    print(json.dumps(_added(int(sys.argv[1]))))
+    print(json.dumps(_fastest_rounds(int(sys.argv[1]))))
