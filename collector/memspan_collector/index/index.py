@@ -128,7 +128,7 @@ class LocalView(IndexView):
 
 
 def keep_up_to_date(storage: Storage) -> None:
-    """Update the index for ever. A collector runs this apart, so queries need not wait."""
+    """Keep the index up to date, in a second process of `collect`, so queries need not wait."""
     index = Index(storage, CheckConfig((), Settings(), "", reproducible=False))
     while True:
         with contextlib.suppress(MemspanError):  # the next query meets the error and reports it

@@ -16,6 +16,3 @@ class Share(NamedTuple):
     def sql(self) -> str:
         """`holds` as an SQLite condition. SQLite's remainder has the sign of the dividend."""
         return f"(partition_key % {self.of:d} + {self.of:d}) % {self.of:d} = {self.number - 1:d}"
-
-    def __str__(self) -> str:
-        return f"{self.number}/{self.of}"

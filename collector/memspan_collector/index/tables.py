@@ -64,7 +64,7 @@ class Tables(ABC):
 
     @abstractmethod
     def memories_named_in(self, scenes: Sql) -> Sql:
-        """Turn a condition on scenes into one on the column `memory`, for use in many queries."""
+        """Return an SQL condition that keeps the memories which the matching scenes name."""
 
     def column(self, query: str, *values: object) -> list[Any]:
         return [row[0] for row in self.rows(query, *values)]

@@ -144,7 +144,7 @@ class RecordList:
         """Do as `describe` does for each hit. Each of `facts` gives one value for each hit.
 
         The hits of most searches are plain text with the same labels. They are searched for secrets
-        together, and their labels are read once, which takes half the time.
+        together, and their labels are read once.
         """
         ids, texts = [record.id for record in records], [record.content for record in records]
         if not self._are_plain_hits(records, ids, texts):

@@ -42,7 +42,10 @@ class SharedIndex:
     def from_workers(
         self, progress: Progress, max_age: int = 0, policy: Policy | None = None
     ) -> SharedView | None:
-        """Wait for running workers to catch up. With a `policy`, only those that check it count."""
+        """Wait for the workers to catch up, and return a view of their tables.
+
+        Return None if no set of workers covers every share, or none checks the given `policy`.
+        """
         storage, config = self.local.storage, self.local.config
         if storage.is_a_file:
             return None

@@ -1,4 +1,4 @@
-"""Keeps track of the builds in the derived tables, and drops those that are out of date.
+"""Lists what each worker has published to ClickHouse, and drops what is out of date.
 
 A build is the set of rows that one worker has published from one local index. Each is a partition
 of every derived table, and has a single writer, so workers need no locks and no agreement.

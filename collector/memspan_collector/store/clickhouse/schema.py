@@ -84,7 +84,8 @@ def statements(database: str, cluster: str | None) -> list[str]:
     on, local = (f" ON CLUSTER `{cluster}`", "_local") if cluster else ("", "")
     db = f"`{database}`"
     result = table_statements(database, cluster, _TABLES)
-    # The view comes before the `Distributed` tables, so that no insert can pass it by.
+    # The view copies sequence numbers from each insert into `spans`. It is created before the
+    # `Distributed` tables that take the inserts, or it could miss the first ones.
     result.insert(
         len(_TABLES),
         f"CREATE MATERIALIZED VIEW IF NOT EXISTS {db}.numbering{on} TO {db}.numbers{local} AS"
