@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
-from operator import attrgetter
-from types import FrameType, NoneType
+from itertools import chain, zip_longest
+from types import FrameType
 from typing import Any
 
 from memspan._core.record import Record
+from memspan._core.record_batch import OWN_FIELDS, RecordBatch
 from memspan._core.session_cache import SessionCache, UnclearReference
 from memspan._guard import warn_once
 from memspan._signals import reraise_signal
@@ -34,8 +34,7 @@ Entry = dict[str, Any]
 
 # Looking a member up on its enum is slow before Python 3.12.
 _HIT, _WRITTEN = Role.HIT, Role.WRITTEN
-_labels = attrgetter("store", "owner", "scope", "tier", "status", "origin", "source", "key")
-_rare_fields = attrgetter("importance", "expires_at", "derived_from")
+_LABELS = frozenset(["store", "owner", "scope", "tier", "status", "origin", "source", "key"])
 
 
 class RecordList:
@@ -97,7 +96,7 @@ class RecordList:
     def introduce(self, record: Record) -> str:
         """Register and return the record's id, so that it is not mistaken for an alias."""
         id_ = str.__str__(record.id) if isinstance(record.id, str) else printed(record.id)
-        self._cache.note_names([id_], [None], [None])
+        self._cache.note_names([id_])
         return id_
 
     def describe(
@@ -136,55 +135,62 @@ class RecordList:
 
     def describe_hits(
         self,
-        records: Sequence[Record],
-        natives: Sequence[object],
-        aliases: Sequence[str | None],
-        **facts: Iterable[object],
+        hits: RecordBatch,
+        natives: Sequence[object] = (),
+        aliases: Sequence[str | None] = (),
+        **facts: Sequence[object],
     ) -> None:
-        """Do as `describe` does for each hit. Each of `facts` gives one value for each hit.
+        """Do as `describe` does for each hit. An argument has one value for each hit, or none.
 
         The hits of most searches are plain text with the same labels. They are searched for secrets
         together, and their labels are read once.
         """
-        ids, texts = [record.id for record in records], [record.content for record in records]
-        if not self._are_plain_hits(records, ids, texts):
-            columns = zip(records, natives, aliases, *facts.values(), strict=False)
-            for record, native, alias, *own in columns:
+        if not self._are_plain(hits):
+            rows: Iterable[Any] = zip_longest(hits.records(), natives, aliases, *facts.values())
+            for record, native, alias, *own in rows:
                 named: dict[str, Any] = dict(zip(facts, own, strict=True))
                 self.describe(_HIT, record, alias=alias, hit=native, **named)
             return
-        shared: Entry = {"role": "hit"}
-        self._describe_labels(shared, records[0])
-        prints = list(map(fingerprint, texts))
-        entries = [{"id": i, **shared, "fingerprint": p} for i, p in zip(ids, prints, strict=True)]
+        ids, texts = hits.columns["id"], hits.columns["content"]
+        prints, common = list(map(fingerprint, texts)), hits.common
+        entries = [
+            {"id": id_, "role": "hit", **common, "fingerprint": print_}
+            for id_, print_ in zip(ids, prints, strict=True)
+        ]
         for name, values in facts.items():
             for entry, value in zip(entries, values, strict=False):
                 if value is not None:
                     entry[name] = value
+        for entry, score in zip(entries, hits.columns.get("score", ()), strict=False):
+            if type(score) is float and math.isfinite(score):
+                entry["score"] = score
+            elif score is not None:
+                self._describe_number(entry, "score", score)
         self._capture.room -= sum(map(len, texts))
-        for entry, record in zip(entries, records, strict=True):
-            if record.score is not None:
-                self._describe_number(entry, "score", record.score)
-            if self._with_content and self._capture.room <= 0:  # metadata has filled the span
-                self._capture.trimmed += 1
-            elif self._with_content:
-                self._add_content(entry, record.content, record.metadata)
+        if self._with_content:
+            for entry, text, metadata in zip_longest(
+                entries, texts, hits.columns.get("metadata", ())
+            ):
+                if self._capture.room > 0:
+                    self._add_content(entry, text, metadata)
+                else:  # metadata has filled the span
+                    self._capture.trimmed += 1
         self._records += entries
-        self._cache.note_names(ids, aliases, natives)  # type: ignore[arg-type]
-        self._hits += map(Candidate, ids, texts, prints)  # type: ignore[arg-type]
+        self._cache.note_names(ids, aliases, natives)
+        self._hits += map(Candidate, ids, texts, prints)
 
-    def _are_plain_hits(self, records: Sequence[Record], ids: list[Any], texts: list[Any]) -> bool:
-        if self._error is not None or not 1 < len(records) <= MAX_RECORDS - len(self._records):
-            return False
-        if set(map(type, ids + texts)) != {str} or not all(ids) or not "".join(ids).isascii():
-            return False
-        rare = list(chain.from_iterable(map(_rare_fields, records)))
-        labels = list(chain.from_iterable(map(_labels, records)))
+    def _are_plain(self, hits: RecordBatch) -> bool:
+        ids, texts = hits.columns["id"], hits.columns.get("content")
         return (
-            set(map(type, rare)) == {NoneType}
-            and set(map(type, labels)) <= {str, NoneType}
-            and labels == labels[: len(labels) // len(records)] * len(records)
-            and all(is_plain_label(label) for label in _labels(records[0]) if label)
+            self._error is None
+            and texts is not None
+            and 0 < len(ids) <= MAX_RECORDS - len(self._records)
+            and hits.columns.keys() <= OWN_FIELDS
+            and hits.common.keys() <= _LABELS
+            and {str}.issuperset(map(type, chain(ids, texts, hits.common.values())))
+            and all(map(is_plain_label, hits.common.values()))
+            and all(ids)
+            and "".join(ids).isascii()
             and max(map(len, ids)) <= MAX_LABEL
             and is_plain("\n".join(texts), MAX_VALUE)
         )
@@ -200,7 +206,7 @@ class RecordList:
         self._records.append(entry)
         return entry
 
-    def _describe_labels(self, entry: Entry, record: Record) -> None:
+    def _describe_fields(self, entry: Entry, record: Record) -> None:
         """Written out, because a loop over the field names takes several times as long."""
         label = self._capture.label
         if record.store is not None:
@@ -219,9 +225,6 @@ class RecordList:
             entry["source"] = label(record.source)
         if record.key is not None:
             entry["key"] = label(record.key)
-
-    def _describe_fields(self, entry: Entry, record: Record) -> None:
-        self._describe_labels(entry, record)
         if record.score is not None:
             self._describe_number(entry, "score", record.score)
         if record.importance is not None:

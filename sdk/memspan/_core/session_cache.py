@@ -136,12 +136,13 @@ class SessionCache:
         return [text for written in self._written.values() for text in written.texts]
 
     def note_names(
-        self, ids: Sequence[str], aliases: Sequence[str | None], hits: Sequence[object]
+        self, ids: Sequence[str], aliases: Sequence[str | None] = (), hits: Sequence[object] = ()
     ) -> None:
         self._ids.update(ids)
-        for id_, alias, hit in zip(ids, aliases, hits, strict=True):
+        for id_, alias in zip(ids, aliases, strict=False):
             if alias:
                 self._ids_by_alias.setdefault(alias, set()).add(id_)
+        for id_, hit in zip(ids, hits, strict=False):
             if hit is not None:
                 self._ids_by_hit[id(hit)] = (hit, id_)
 

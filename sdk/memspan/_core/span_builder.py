@@ -222,10 +222,12 @@ class SpanBuilder(RecordList):
         return attributes
 
     def _summarise_records(self) -> None:
-        records = [entry for entry in self._records if entry["role"] != _PREVIOUS]
+        records = self._records
+        if self._kind is not Kind.RETRIEVE:
+            records = [entry for entry in records if entry["role"] != _PREVIOUS]
+            if len(records) == 1:
+                self._attributes[names.RECORD_ID] = records[0]["id"]
         self._attributes[names.RECORD_COUNT] = len(records)
-        if len(records) == 1 and self._kind is not Kind.RETRIEVE:
-            self._attributes[names.RECORD_ID] = records[0]["id"]
         stores = {entry.get("store") for entry in records}
         if len(stores) == 1 and None not in stores:
             self._attributes.setdefault(names.STORE_ID, stores.pop())

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from memspan import conventions as names
 from memspan._core import active, turn_context
 from memspan._core.record import Record
+from memspan._core.record_batch import RecordBatch
 from memspan._core.span_builder import Error, SpanBuilder
 from memspan._core.turn_state import TurnState
 from memspan._guard import Guard
@@ -190,8 +191,19 @@ def _write(builder: SpanBuilder, value: object) -> None:
 
 
 def _describe_hits(builder: SpanBuilder, hits: Any, selected: Any, dropped: Any) -> None:
+    ranks, records = _ranked_records(builder, list(builder.each(hits)))
+    chosen: list[bool | None] = []
+    if selected is not None or dropped is not None:
+        chosen = _choices(builder, list(map(builder.introduce, records)), selected, dropped)
+    builder.describe_hits(RecordBatch.of(records), rank=ranks, selected=chosen)
+
+
+def _ranked_records(builder: SpanBuilder, hits: list[Any]) -> tuple[Sequence[int], list[Record]]:
+    """Return the hits that can be read, and their ranks among all the hits."""
+    if {Record}.issuperset(map(type, hits)):
+        return range(1, len(hits) + 1), hits
     ranks, records = [], []
-    for rank, hit in enumerate(builder.each(hits), 1):
+    for rank, hit in enumerate(hits, 1):
         if isinstance(hit, str):
             for id_ in builder.resolve(hit):
                 ranks.append(rank)
@@ -199,11 +211,7 @@ def _describe_hits(builder: SpanBuilder, hits: Any, selected: Any, dropped: Any)
         elif record := _as_record(builder, hit):
             ranks.append(rank)
             records.append(record)
-    nothing = [None] * len(records)
-    chosen: list[Any] = nothing
-    if selected is not None or dropped is not None:
-        chosen = _choices(builder, list(map(builder.introduce, records)), selected, dropped)
-    builder.describe_hits(records, nothing, nothing, rank=ranks, selected=chosen)
+    return ranks, records
 
 
 def _choices(

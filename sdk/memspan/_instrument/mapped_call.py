@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count, islice
+from itertools import islice, repeat
+from operator import contains, getitem
 from types import SimpleNamespace
 from typing import Any
 
 from memspan import conventions as names
-from memspan._core.record import Record
+from memspan._core.record_batch import RecordBatch
 from memspan._core.span_builder import MAX_RECORDS, SpanBuilder
 from memspan._instrument import paths
 from memspan._instrument.mapping import MEMORY_FIELDS, Source, Verb
@@ -63,7 +64,7 @@ class _CompiledVerb:
         self.role = _ROLES.get(self.kind)
         self.fixed_in_call = _select(_WHOLE_CALL, verb.fixed)
         self.of_call = _select(_WHOLE_CALL, verb.fields)
-        self.fixed_in_memories = {"id": None, "store": store, **_select(MEMORY_FIELDS, verb.fixed)}
+        self.fixed_in_memories = {"store": store, **_select(MEMORY_FIELDS, verb.fixed)}
         fields = _select(MEMORY_FIELDS, verb.fields)
         self.of_each_memory = {
             name: source
@@ -71,6 +72,12 @@ class _CompiledVerb:
             if callable(source) or paths.root(source) == "item"
         }
         self.of_all_memories = {n: s for n, s in fields.items() if n not in self.of_each_memory}
+        self.keys = {
+            name: key
+            for name, source in self.of_each_memory.items()
+            if not callable(source) and (key := paths.only_step(source)) is not None
+        }
+        """The fields that are a key of the item itself, if the item is a dict."""
         owner = self.of_all_memories.get("owner")
         self.owner_asked_for = None if owner is None or paths.root(owner) == "result" else owner
 
@@ -101,12 +108,13 @@ class _MappedCall:
             call.error = error if isinstance(error, str | Exception) else "the result is an error"
         items = self._items()
         shared = self._fields(plan.fixed_in_memories, plan.of_all_memories if items else {})
-        columns = {name: self._column(name, s, items) for name, s in plan.of_each_memory.items()}
+        columns = self._columns(items)
         whole = self._fields(plan.fixed_in_call, plan.of_call)
-        alias = shared.pop("alias", None)
-        aliases = columns.pop("alias", None) or [alias] * len(items)
-        ids = columns.get("id", [shared["id"]] if items else [])
-        if call.error is None and [id_ for id_ in ids if id_ is None]:
+        for name in ("id", "alias"):
+            columns.setdefault(name, [shared.pop(name, None)] * len(items))
+        aliases = [None if alias is None else str(alias) for alias in columns.pop("alias")]
+        id_types = set(map(type, columns["id"]))
+        if call.error is None and type(None) in id_types:
             raise Unexpected(f"the field 'id' {self._read_errors.get('id', ['is None'])[0]}")
         owner = self._verb.fixed.get("owner")
         if plan.owner_asked_for is not None:
@@ -115,11 +123,12 @@ class _MappedCall:
         with call.span_builder(plan.kind) as builder:
             builder.set(names.OWNER, owner)
             self._describe_call(builder, whole)
-            records = [Record(**shared) for _ in items]
-            for name, column in columns.items():
-                for record, value in zip(records, column, strict=True):
-                    setattr(record, name, value)
-            self._describe_memories(builder, items, records, aliases)
+            common = {n: v for n, v in shared.items() if v is not None and n not in columns}
+            batch = RecordBatch(common, columns)
+            if plan.is_search and id_types == {str}:
+                builder.describe_hits(batch, items, aliases, rank=range(1, len(items) + 1))
+            else:
+                self._describe_memories(builder, items, batch, aliases)
             if self._verb.misses and call.error is None:
                 builder.gap(self._verb.misses, log=False)
             for name, causes in self._read_errors.items() if call.error is None else ():
@@ -161,17 +170,20 @@ class _MappedCall:
             values[name] = self._read(name, source, self._roots)
         return values
 
-    def _column(self, name: str, source: Source, items: list[Any]) -> list[Any]:
-        """Return one field's value for every item."""
-        if self._verb.each is None:
-            return [self._read(name, source, self._roots) for _ in items]
-        key = None if callable(source) else paths.only_step(source)
-        return [
-            item[key]
-            if type(item) is dict and key is not None and key in item
-            else self._read(name, source, {**self._roots, "item": item})
-            for item in items
-        ]
+    def _columns(self, items: list[Any]) -> dict[str, list[Any]]:
+        """Return every item's value for each of the fields that are read once per memory."""
+        keys = self._plan.keys if {dict}.issuperset(map(type, items)) else {}
+        columns = {}
+        for name, source in self._plan.of_each_memory.items():
+            if name in keys and all(map(contains, items, repeat(keys[name]))):
+                columns[name] = list(map(getitem, items, repeat(keys[name])))
+            elif self._verb.each is None:
+                columns[name] = [self._read(name, source, self._roots) for _ in items]
+            else:
+                columns[name] = [
+                    self._read(name, source, {**self._roots, "item": item}) for item in items
+                ]
+        return columns
 
     def _read(self, name: str, source: Source, roots: Mapping[str, Any]) -> Any:
         try:
@@ -202,14 +214,10 @@ class _MappedCall:
                 builder.set(_LABELS[name], value)
 
     def _describe_memories(
-        self, builder: SpanBuilder, items: list[Any], records: list[Record], aliases: list[Any]
+        self, builder: SpanBuilder, items: list[Any], batch: RecordBatch, aliases: list[Any]
     ) -> None:
         role, is_ranked = self._plan.role, self._plan.is_search
-        aliases = [None if alias is None else str(alias) for alias in aliases]
-        if is_ranked and {type(record.id) for record in records} == {str}:
-            builder.describe_hits(records, items, aliases, rank=count(1))
-            return
-        for index, (item, record) in enumerate(zip(items, records, strict=True)):
+        for index, (item, record) in enumerate(zip(items, batch.records(), strict=True)):
             id_: object = record.id
             if id_ is None:  # a failed write has no id, so its text is kept as the input
                 builder.set_text(names.INPUT, record.content)

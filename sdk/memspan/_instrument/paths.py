@@ -1,6 +1,5 @@
 """Reads values out of a call's arguments and result, by field name or by dotted path."""
 
-import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -43,7 +42,6 @@ def root(path: str) -> str:
     return path.partition(".")[0]
 
 
-@functools.cache
 def only_step(path: str) -> str | None:
     """Return the step after the root, or None unless the path has exactly one such step."""
     steps = path.split(".")[1:]

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import count, repeat
 from typing import Any
 
 from memspan import conventions as names
 from memspan._core.record import Record
+from memspan._core.record_batch import RecordBatch
 from memspan._core.span_builder import SpanBuilder
 from memspan._instrument.provider_calls import Call, Unexpected
 from memspan._text.messages import read_prompt
@@ -78,10 +78,10 @@ def record_search(
         builder.set_filters(filters if first_rank == 1 else filters or None)
         found = list(hits)
         builder.describe_hits(
-            [hit.record for hit in found],
+            RecordBatch.of([hit.record for hit in found]),
             [hit.native for hit in found],
             [hit.alias for hit in found],
-            rank=repeat(None) if first_rank is None else count(first_rank),
+            rank=() if first_rank is None else range(first_rank, first_rank + len(found)),
             written_at=[hit.written_at for hit in found],
         )
 

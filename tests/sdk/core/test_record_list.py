@@ -1,9 +1,11 @@
 """Describing a search's hits together must record what describing each of them would."""
 
+import pandas
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from memspan import Record
+from memspan._core.record_batch import RecordBatch
 from memspan._core.record_list import RecordList
 from memspan._core.session_cache import SessionCache
 from memspan.conventions import Kind, Role
@@ -22,7 +24,7 @@ records = st.builds(
     mostly(
         "Likes tea", "Zoë's café", "", SECRET, "password:", "\ud800", "y" * 40_000, None, {"a": 1}
     ),
-    owner=mostly("ann", "bob", None, 3, SECRET),
+    owner=mostly("ann", "bob", None, 1, True, SECRET, pandas.NA),
     score=mostly(0.5, None, 1, "high", float("nan")),
     importance=mostly(None, 2),
     metadata=mostly(None, {"topic": "tea"}, {"api_key": "Zx81Qp04Lm27Vb63"}, ["list"]),
@@ -34,7 +36,8 @@ def recorded(hits, with_content, together):
     natives, ranks = [object() for _ in hits], range(1, len(hits) + 1)
     aliases = [f"alias{rank}" for rank in ranks]
     if together:
-        listed.describe_hits(hits, natives, aliases, rank=ranks, selected=[None] * len(hits))
+        batch = RecordBatch.of(hits)
+        listed.describe_hits(batch, natives, aliases, rank=ranks, selected=[None] * len(hits))
     else:
         for record, native, alias, rank in zip(hits, natives, aliases, ranks, strict=True):
             listed.describe(Role.HIT, record, alias=alias, hit=native, rank=rank)
