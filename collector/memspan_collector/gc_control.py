@@ -9,7 +9,8 @@ _THRESHOLD = 100_000
 
 
 def collect_less_often() -> None:
-    """Raise the collector's threshold. Call this only in memspan's own processes."""
+    """Raise the collector's threshold. Call this only at the start of memspan's own processes."""
+    gc.freeze()  # what was imported is never garbage, and scanning it slows the exit by 0.1 s
     gc.set_threshold(_THRESHOLD)
 
 

@@ -10,6 +10,7 @@ import typer
 
 from memspan_collector.cli import terminal
 from memspan_collector.history.settings import Policy
+from memspan_collector.polling import POLL_SECONDS
 from memspan_collector.queries.dataset import Dataset
 from memspan_collector.rules.findings import Finding
 
@@ -61,5 +62,5 @@ def watch(
             scrape = monitoring.prometheus_text
             server.serve_metrics(access, scrape, options.host, port, terminal.complain)
             return
-        while not stop.wait(running.POLL_SECONDS):  # on Windows, Ctrl-C does not end a wait
+        while not stop.wait(POLL_SECONDS):  # on Windows, Ctrl-C does not end a wait
             pass

@@ -1,7 +1,7 @@
 import re
 import signal
 import sys
-import time
+import threading
 from typing import Annotated
 
 import typer
@@ -11,10 +11,9 @@ from memspan_collector.errors import MemspanError
 from memspan_collector.history.settings import Policy
 from memspan_collector.index.share import Share
 from memspan_collector.index.shared.worker import Worker
+from memspan_collector.polling import poll
 from memspan_collector.queries.dataset import Dataset
 
-_POLL_SECONDS = 0.5
-_MAX_BACKOFF_SECONDS = 30.0
 _MAX_SHARES = 1_000
 
 
@@ -36,33 +35,30 @@ def worker(
         raise MemspanError("--share needs ClickHouse. With SQLite, run one worker, or none.")
     shared = Worker(dataset.storage, dataset.index.config, policies, own)
 
-    def catch_up() -> None:
+    def catch_up() -> bool:
         if dataset.storage.is_a_file:
             _check_locally(dataset, policies)
         else:
             shared.catch_up(dataset.progress)
             if not once:
                 shared.prepare_tomorrow()
+        return False
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     terminal.say(f"Deriving from {dataset.storage.where}." + " Ctrl-C stops." * (not once))
     try:
         catch_up()  # a store that cannot be used at the start is an error, and not an outage
         terminal.say("Caught up.")
-        pause, last_error = _POLL_SECONDS, None
-        while not once:
-            time.sleep(pause)
-            try:
-                catch_up()
-                pause, last_error = _POLL_SECONDS, None
-            except MemspanError as error:
-                if last_error != (last_error := str(error)):
-                    terminal.complain(f"{error} The worker keeps trying.")
-                pause = min(2 * pause, _MAX_BACKOFF_SECONDS)
+        if not once:
+            poll(catch_up, threading.Event(), MemspanError, _report_outage)
     except KeyboardInterrupt:
         pass
     finally:
         shared.stop()
+
+
+def _report_outage(error: Exception) -> None:
+    terminal.complain(f"{error} The worker keeps trying.")
 
 
 def _parse_share(text: str) -> Share:

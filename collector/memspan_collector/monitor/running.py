@@ -27,13 +27,12 @@ from memspan_collector.monitor.finding_spans import FindingSender, SendFailure
 from memspan_collector.monitor.monitor import Monitor
 from memspan_collector.monitor.otlp_metrics import OtlpMetrics
 from memspan_collector.monitor.state import HAS_CAUGHT_UP, State
+from memspan_collector.polling import poll
 from memspan_collector.queries.dataset import Dataset
 from memspan_collector.rules import findings
 from memspan_collector.rules.findings import Finding
 from memspan_collector.storage import Storage
 
-POLL_SECONDS = 0.5
-_MAX_BACKOFF_SECONDS = 30
 _STOP_SECONDS = 3
 
 logger = logging.getLogger("memspan.monitor")
@@ -138,22 +137,13 @@ def _resource() -> Resource:
 
 @contextlib.contextmanager
 def _repeating(step: Callable[[], bool]) -> Iterator[None]:
-    """Call `step` on a thread: at once if it returns True, and with a back-off if it fails."""
+    """Poll on a thread, and retry any error: a monitor that gave up would look like good news."""
+
+    def report(error: Exception) -> None:
+        logger.warning("%s", error, exc_info=not isinstance(error, MemspanError | SendFailure))
+
     stop = threading.Event()
-
-    def repeat() -> None:
-        pause, last_error = 0.0, None
-        while not stop.wait(pause):
-            try:
-                pause, last_error = 0 if step() else POLL_SECONDS, None
-            except Exception as error:  # a monitor that gave up would look like a healthy agent
-                is_expected = isinstance(error, MemspanError | SendFailure)
-                if last_error != (last_error := str(error)):
-                    logger.warning("%s", error, exc_info=not is_expected)
-                pause = min(2 * max(pause, POLL_SECONDS), _MAX_BACKOFF_SECONDS)
-                pause = max(pause, error.retry_after if isinstance(error, SendFailure) else 0)
-
-    thread = threading.Thread(target=repeat, daemon=True)
+    thread = threading.Thread(target=poll, args=(step, stop, Exception, report), daemon=True)
     thread.start()
     try:
         yield
