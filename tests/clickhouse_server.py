@@ -8,6 +8,9 @@ the real engine, which cannot do three things that a server can:
   engine, so a Distributed table returns each row twice. A mutation on the cluster is taken to need
   an hour, so a statement that waits for one fails if its `distributed_ddl_task_timeout` is shorter.
 - Its replicated tables stay read-only, so they are made plain, except in the database `replicated`.
+
+The database `cloud` stands for ClickHouse Cloud behind its load balancer. A SELECT goes to a
+replica that lags, the database `cloud_stale`, unless it sets `select_sequential_consistency`.
 """
 
 import base64
@@ -33,6 +36,7 @@ _CONFIG = f"""<clickhouse>
     <zookeeper><implementation>testkeeper</implementation></zookeeper>
     <macros><shard>1</shard><replica>a</replica></macros>
 </clickhouse>"""
+_READ = re.compile(rb"\s*(?:SELECT|WITH)\b|--")  # a query with parameters comes as form data
 _NOT_FOR_THE_ENGINE = re.compile(
     "param_.*|database|query_id|client_protocol_version|wait_end_of_query|prefer_localhost_replica"
 )
@@ -94,7 +98,10 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in wanted.items() - self.settings.items():
             self.engine.query(f"SET {name} = '{value}'")
         self.settings = wanted
-        self.engine.query(f"USE `{fields.get('database', 'default')}`")
+        database, is_read = fields.get("database", "default"), _READ.match(body)
+        if database == "cloud" and is_read and fields.get("select_sequential_consistency") != "1":
+            database = "cloud_stale"
+        self.engine.query(f"USE `{database}`")
         if self.headers.get("Content-Encoding"):
             return self.insert(_unpacked(body, self.headers["Content-Encoding"]))
         query, _, format_ = body.decode().partition("\n FORMAT ")

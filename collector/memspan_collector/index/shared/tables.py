@@ -22,8 +22,6 @@ _CHARACTERS_PER_PARAMETER = 25_000  # a server takes at most 128 KiB in one para
 _SETTINGS = (
     # The values of parameters are users' words and ids, which `erase` could not take out of a log.
     "log_queries = 0,"
-    # On ClickHouse Cloud, this makes a replica fetch the newest parts before it answers.
-    " select_sequential_consistency = 1,"
     " distributed_product_mode = 'global', do_not_merge_across_partitions_select_final = 1,"
     " join_use_nulls = 0"
 )

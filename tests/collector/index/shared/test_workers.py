@@ -534,6 +534,17 @@ def test_on_a_cluster_the_queries_run(clickhouse, tmp_path):
     assert shared["seen"] == local["seen"]
 
 
+def test_on_cloud_a_reader_is_not_answered_by_a_replica_that_lags(clickhouse, tmp_path):
+    stale, fleet = (
+        Fleet(tmp_path / name, clickhouse.url(name)) for name in ("cloud_stale", "cloud")
+    )
+    for each, turns in ((stale, 1), (fleet, 2)):
+        each.add(write(number) for number in range(1, turns + 1))
+        each.work()
+    assert clickhouse.sql(fleet.url, "SELECT count() FROM spans") == [(1,)]
+    assert fleet.shared().health.turns == 2
+
+
 def test_with_sqlite_a_worker_checks_ahead_of_readers(folder):
     with folder.project().dataset.storage.open_to_add() as store:
         store.add(Workload(200, bugs=30).spans())
