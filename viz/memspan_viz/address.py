@@ -41,7 +41,8 @@ def change(**changes: str | int | None) -> None:
 
 
 def _carrying(parameters: dict[str, str | int | None]) -> dict[str, str]:
-    carried = {name: get(name) for name in _CARRIED if name not in parameters}
+    current = st.query_params.to_dict()  # each call to Streamlit is slow, and a page has many links
+    carried = {name: current.get(name) for name in _CARRIED if name not in parameters}
     return _present({**parameters, **carried})
 
 

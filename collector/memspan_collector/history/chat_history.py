@@ -195,6 +195,10 @@ class SessionHistory:
             first = linked[0].turn
         return linked
 
+    def earlier_turns(self) -> Iterator[TurnSummary]:
+        """Yield the earlier turns, newest first."""
+        return (each.turn for each in reversed(self._before[1]))
+
     @cached_property
     def turns(self) -> dict[TurnSummary, int]:
         """The earlier turns and this turn, oldest first, each with its number in the session."""

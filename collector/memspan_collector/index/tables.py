@@ -72,6 +72,11 @@ class Tables(ABC):
     def value(self, query: str, *values: object) -> Any:
         return next(iter(self.column(query, *values)), None)
 
+    def counts(self, table: str, conditions: Sequence[Sql]) -> list[int]:
+        """Return how many of the table's rows meet each condition."""
+        query = f"SELECT count(*) FROM {table} WHERE "
+        return [self.value(query + condition, *values) for condition, values in conditions]
+
     def paged(self, query: str, *values: object) -> Iterator[Row]:
         """Yield rows in growing pages, with no open cursor, for a caller that may stop early."""
         start, size = 0, self.first_page

@@ -135,7 +135,7 @@ class TurnContext:
     @cached_property
     def previous(self) -> TurnContext | None:
         """The latest earlier turn of the conversation that has a prompt on record."""
-        for turn in list(self.session.turns)[-2::-1]:
+        for turn in self.session.earlier_turns():
             if self._last and self._last.turn.id == turn.id:
                 return self._last if self._last.answering else self._last.previous
             if (scene := self.session.load(turn)) and chat_history.answering_prompt(scene):

@@ -21,6 +21,13 @@ OFTEN = 3
 
 _LISTED = "SELECT id, retrieved, loaded, undecided FROM tally_rows"
 _NEARBY_TURNS = 1_000
+# What a memory must meet to count in each field of `Funnel`.
+_FUNNEL = (
+    "stored OR loaded > 0",
+    "(stored AND retrieved > 0) OR loaded > 0",
+    "loaded > 0",
+    "stored AND undecided > 0 AND loaded = 0",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,22 +107,35 @@ class MemoryQueries:
         if selection != Selection():
             self._chosen, self._values = tables.memories_named_in(where(selection))
 
-    def funnel(self) -> Funnel:
-        query = (
-            "SELECT count(*), sum(retrieved > 0 OR loaded > 0), sum(loaded > 0),"
-            " sum(undecided > 0 AND loaded = 0) FROM tallies WHERE (stored OR loaded > 0) AND "
+    def usage(self, now: int, limit: int) -> tuple[Funnel, Slice[Row], Slice[Row]]:
+        """Return the funnel, and the first of the memories passed over and never retrieved."""
+        lists = {
+            MemoryGroup.PASSED_OVER: Order.RETRIEVED,
+            MemoryGroup.NEVER_RETRIEVED: Order.OLDEST,
+        }
+        groups = [self._condition(group, now) for group in lists]
+        sums = ", ".join(f"sum({each})" for each in (*_FUNNEL, *(sql for sql, _ in groups)))
+        values = [value for _, own in groups for value in own]
+        query = f"SELECT {sums} FROM tallies WHERE {self._chosen}"
+        counts = [count or 0 for count in self._tables.rows(query, *values, *self._values)[0]]
+        passed_over, never_retrieved = (
+            self._page(self._in_group(group, now), order, total, 0, limit)
+            for (group, order), total in zip(lists.items(), counts[len(_FUNNEL) :], strict=True)
         )
-        (counts,) = self._tables.rows(query + self._chosen, *self._values)
-        return Funnel(*(count or 0 for count in counts))
+        return Funnel(*counts[: len(_FUNNEL)]), passed_over, never_retrieved
 
     def page(
         self, group: MemoryGroup, order: Order, now: int, start: int, limit: int
     ) -> Slice[Row]:
-        chosen, values = self._in_group(group, now)
-        total = self._tables.value(f"SELECT count(*) FROM tallies WHERE {chosen}", *values)
+        chosen = self._in_group(group, now)
+        total = self._tables.value(f"SELECT count(*) FROM tallies WHERE {chosen[0]}", *chosen[1])
+        return self._page(chosen, order, total, start, limit)
+
+    def _page(self, chosen: Sql, order: Order, total: int, start: int, limit: int) -> Slice[Row]:
         start = first_of_page(total, limit, start)
-        query = f"{_LISTED} WHERE {chosen} ORDER BY {_ORDERS[order]} LIMIT ? OFFSET ?"
-        return Slice(self._tables.rows(query, *values, limit, start), start, total)
+        query = f"{_LISTED} WHERE {chosen[0]} ORDER BY {_ORDERS[order]} LIMIT ? OFFSET ?"
+        rows = self._tables.rows(query, *chosen[1], limit, start) if total else []
+        return Slice(rows, start, total)
 
     def like(
         self, query: Query, ids: Collection[str], group: MemoryGroup, order: Order, now: int
@@ -141,6 +161,10 @@ class MemoryQueries:
         return self._tables.rows(listed, ValueList([*found, *ids]), *values)
 
     def _in_group(self, group: MemoryGroup, now: int) -> Sql:
+        condition, values = self._condition(group, now)
+        return f"{self._chosen} AND {condition}", [*self._values, *values]
+
+    def _condition(self, group: MemoryGroup, now: int) -> Sql:
         has_status, is_current = f"coalesce(status {AMONG}, 0)", "coalesce(expires_at > ?, 1)"
         values: list[object] = []
         if group is MemoryGroup.ALL:
@@ -156,7 +180,7 @@ class MemoryQueries:
         else:
             condition = f"(NOT {has_status} AND {is_current}) = {int(group is MemoryGroup.LIVE)}"
             values = [self._statuses(Standing.RETIRED), now]
-        return f"{self._chosen} AND {condition}", [*self._values, *values]
+        return condition, values
 
     def _statuses(self, standing: Standing) -> ValueList:
         used = self._tables.column("SELECT DISTINCT status FROM tallies WHERE status IS NOT NULL")

@@ -195,10 +195,12 @@ class Queries:
 
     def usage(self, selection: Selection, limit: int) -> Usage:
         keys = self.turns.newest_keys(selection, SCENES_TIMED + 1)
+        funnel, *pages = self._memory_queries(selection).usage(time.time_ns(), limit)
+        passed_over, unused = (Slice(self._tallies(p.items), p.start, p.total) for p in pages)
         return Usage(
-            self._memory_queries(selection).funnel(),
-            self.memories("", selection, MemoryGroup.PASSED_OVER, Order.RETRIEVED, 0, limit),
-            self.memories("", selection, MemoryGroup.NEVER_RETRIEVED, Order.OLDEST, 0, limit),
+            funnel,
+            passed_over,
+            unused,
             cut(latencies(self.view.fetch(keys[:SCENES_TIMED])), 4 * limit),
             len(keys) <= SCENES_TIMED,
         )
@@ -224,7 +226,10 @@ class Queries:
 
     def content(self, id_: str) -> Any:
         """Return a memory's latest text, or None if it is not known."""
-        return self._inquiry().history.memory(id_).state.content
+        return self.contents([id_])[0]
+
+    def contents(self, ids: Collection[str]) -> list[Any]:
+        return [memory.state.content for memory in self._inquiry().history.fetch(ids)]
 
     @gc_paused()
     def story(self, id_: str, at: str | None = None) -> Story:

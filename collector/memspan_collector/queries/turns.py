@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from memspan_collector.history.counts import Count, Named
 from memspan_collector.history.selection import (
@@ -13,7 +13,7 @@ from memspan_collector.history.selection import (
 )
 from memspan_collector.index import counters
 from memspan_collector.index.selection_sql import has_count, where
-from memspan_collector.index.tables import NO_LIMIT, Row, Tables
+from memspan_collector.index.tables import NO_LIMIT, Row, Sql, Tables
 from memspan_collector.model import IN_TURN, TurnSummary
 
 SUMMARY = "key, session, user, input, output, started, inferred, inferred_ids"
@@ -109,14 +109,19 @@ class TurnQueries:
 
     def number(self, turn: TurnSummary) -> int:
         """Return the turn's position in its session, from 1."""
-        query = (
-            "SELECT count(*) FROM scenes"
-            " WHERE session_key = ?1 AND started <= ?2 AND (started < ?2 OR +key <= ?3)"
-        )
-        values = (session_key(turn), turn.started, IN_TURN + turn.id)
-        if turn.id not in self._numbers:  # the parts of one page ask for the same turn
-            self._numbers[turn.id] = self._tables.value(query, *values)
+        self.prefetch_numbers([turn])
         return self._numbers[turn.id]
+
+    def prefetch_numbers(self, turns: Iterable[TurnSummary]) -> None:
+        """Read the numbers of a list's turns together, which on ClickHouse takes one query."""
+        is_up_to = "session_key = ? AND started <= ? AND (started < ? OR +key <= ?)"
+        conditions: dict[str, Sql] = {
+            turn.id: (is_up_to, [session_key(turn), turn.started, turn.started, IN_TURN + turn.id])
+            for turn in turns
+            if turn.id not in self._numbers
+        }
+        numbers = self._tables.counts("scenes", list(conditions.values()))
+        self._numbers.update(zip(conditions, numbers, strict=True))
 
     def in_session(self, session: str, start: int, limit: int) -> list[TurnSummary]:
         page = "SELECT n FROM scenes WHERE session_key = ? ORDER BY started, key LIMIT ? OFFSET ?"

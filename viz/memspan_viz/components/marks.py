@@ -59,6 +59,7 @@ class Marks:
         """Show each problem with its buttons, under a note on the `closed` ones."""
         error = st.session_state.pop("mark-error", None) or self._error
         put(error and note(error, tone="bad"), _closed_note(closed))
+        parts.prefetch(problems, self._context.queries)
         for problem in problems:
             id_ = problem.worst.problem
             with st.container(key=f"problem-{id_}", gap=None):

@@ -168,6 +168,12 @@ def look_at(ids: Sequence[str], queries: Queries) -> Content:
     return pair("Look at", chips, f"and {more:,} more" if more > 0 else None) if ids else None
 
 
+def prefetch(problems: Sequence[Problem], queries: Queries) -> None:
+    """Read the turns and memories that the problems' cards name, in a few queries for them all."""
+    queries.turns.prefetch_numbers(turn for each in problems for turn in each.turns.items)
+    queries.contents([id_ for each in problems for id_ in each.worst.memories[:_MEMORIES_LINKED]])
+
+
 def problem(shown: Problem, queries: Queries, *extra: Content) -> Html:
     return finding(shown.worst, queries, _affected(shown, queries), *extra)
 

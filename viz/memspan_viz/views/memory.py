@@ -193,6 +193,7 @@ def _reach(story: Story, context: Context) -> Html:
     if further := len(story.reached) - len(story.loaded_in):
         summary += f". Memories made from it reached {formatting.count(further, 'other turn')}"
     suspects = context.findings.suspects_among([turn.id for turn, _ in turns.items])
+    context.queries.turns.prefetch_numbers(turn for turn, _ in turns.items)
     rows = (
         _reached(turn, facts, story, suspects.get(turn.id), context) for turn, facts in turns.items
     )

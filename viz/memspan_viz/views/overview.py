@@ -64,12 +64,14 @@ def show(context: Context) -> None:
             put(setup_help.unseen_title(missing, report.turns))
         else:
             put(_verdict(suspects.total, report), missing and setup_help.unseen_warning(missing))
+    queries.turns.prefetch_numbers(suspect.turn for suspect in suspects.items)
     cards = [parts.turn_card(suspect.turn, queries, suspect) for suspect in suspects.items]
     pager = parts.pager(suspects, _TURNS_SHOWN, "Suspect turns")
     failures = [note(text(f.message, 600), tone="warning") for f in report.rule_failures]
     put(tag("div.stack", failures, cards, pager, _caveats(context, report)))
     if not suspects.total and report.turns:
         newest = queries.turns.newest_turns(selection, _NEWEST_SHOWN)
+        queries.turns.prefetch_numbers(newest)
         cards = [parts.turn_card(turn, queries, None) for turn in newest]
         put(heading("The latest turns"), tag("div.grid", cards))
     if report.turns > (suspects.total or _NEWEST_SHOWN):
@@ -82,6 +84,7 @@ def _all_turns(context: Context, start: int, total: int) -> None:
     queries, start = context.queries, first_of_page(total, _ALL_TURNS_SHOWN, start)
     turns = queries.turns.newest_turns(context.selection, _ALL_TURNS_SHOWN, start)
     suspects = context.findings.suspects_among([turn.id for turn in turns])
+    queries.turns.prefetch_numbers(turns)
     cards = [parts.turn_card(turn, queries, suspects.get(turn.id)) for turn in turns]
     put(tag("div.stack", cards, parts.pager(Slice(turns, start, total), _ALL_TURNS_SHOWN, "Turns")))
 
@@ -125,6 +128,7 @@ def _results(context: Context, query: str, selection: Selection) -> None:
         put(note(tag("b", "Nothing recorded matches that. "), advice))
         return
     suspects = context.findings.suspects_among([m.turn.id for m in turns.items])
+    queries.turns.prefetch_numbers(match.turn for match in turns.items)
     cards = [
         parts.turn_card(m.shortened or m.turn, queries, suspects.get(m.turn.id), _how_it_matched(m))
         for m in turns.items

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 
+from memspan._lru import LruCache
 from memspan_collector.batching import batched
 from memspan_collector.errors import MemspanError
 from memspan_collector.index.shared import schema
@@ -19,6 +20,7 @@ _RELATION = re.compile(r"\b(?:FROM|JOIN) (\w+)")
 # To SQLite, a plus before a column means "use no index for this".
 _INDEX_HINT = re.compile(r"(?<=[ (])\+(?=\w)")
 _CHARACTERS_PER_PARAMETER = 25_000  # a server takes at most 128 KiB in one parameter
+_MAX_CACHED_ROWS = 5_000
 _SETTINGS = (
     # The values of parameters are users' words and ids, which `erase` could not take out of a log.
     "log_queries = 0,"
@@ -36,19 +38,27 @@ class SharedTables(Tables):
     def __init__(self, storage: Storage, builds: Sequence[Build]) -> None:
         self._storage, self._builds = storage, builds
         self._intact_until = 0.0
+        self._results: LruCache[list[Row]] = LruCache(_MAX_CACHED_ROWS)
         self._relations = schema.relations([build.id for build in builds])
         self._revision = hashed(repr([(build.id, build.batch) for build in builds]))
 
     def rows(self, query: str, *values: object) -> list[Row]:
+        """Results are cached, because the parts of one page repeat each other's queries."""
+        if (rows := self._results.get(key := (query, repr(values)))) is None:
+            rows = self._run(query, *values)
+            if len(rows) < _MAX_CACHED_ROWS:
+                self._results.put(key, rows, 1 + len(rows))
+        self._confirm()
+        return list(rows)
+
+    def _run(self, query: str, *values: object) -> list[Row]:
         # ClickHouse's own `instr` ignores case.
         query = _INDEX_HINT.sub("", query).replace(AMONG, "IN ?").replace("instr(", "position(")
         named = dict.fromkeys(_RELATION.findall(query))
         relations = ", ".join(f"{name} AS ({self._relations[name]})" for name in named)
         query, parameters = _bound(query, values)
         statement = f"WITH {relations} {query} SETTINGS {_SETTINGS}"
-        rows = self._storage.connection().rows(statement, **parameters)
-        self._confirm()
-        return list(map(tuple, rows))
+        return list(map(tuple, self._storage.connection().rows(statement, **parameters)))
 
     def _confirm(self) -> None:
         """Raise if the builds may have been dropped, which would look like an empty recording."""
@@ -63,6 +73,14 @@ class SharedTables(Tables):
     def among(self, query: str, listed: Iterable[object], *values: object) -> list[Row]:
         listed = list(listed)
         return self.rows(query.replace("(...)", "?"), *values, listed) if listed else []
+
+    def counts(self, table: str, conditions: Sequence[Sql]) -> list[int]:
+        if not conditions:
+            return []
+        counts = ", ".join(f"countIf({condition})" for condition, _ in conditions)
+        any_met = " OR ".join(f"({condition})" for condition, _ in conditions)
+        values = [value for _, own in conditions for value in own]
+        return list(self.rows(f"SELECT {counts} FROM {table} WHERE {any_met}", *values, *values)[0])
 
     def revision(self) -> int:
         return self._revision
