@@ -16,7 +16,7 @@ from memspan_collector.errors import MemspanError
 from memspan_collector.index.tables import AMONG, Row, Sql, Tables, WordsTable
 from memspan_collector.store.sqlite.database import select_among, statements, use_wal
 
-VERSION = 5
+VERSION = 6
 """Raise this when the same spans would fill the tables differently; test_version.py notices."""
 
 # A writer holds the lock for about a second at a time, but may take it again at once.

@@ -11,6 +11,7 @@ from memspan_collector.history import activity_index, chat_history, counts, text
 from memspan_collector.history.dependencies import subject
 from memspan_collector.history.scene import Scene
 from memspan_collector.history.selection import partition_key, session_key
+from memspan_collector.index import timings
 from memspan_collector.index.counters import Counters
 from memspan_collector.index.database import Database
 from memspan_collector.index.invalidation import Invalidation
@@ -81,6 +82,7 @@ class SceneRows:
                 "INSERT INTO turn_words (rowid, words) VALUES (?, ?)",
                 sorted((turn[0], text_search.tokens(turn[2:4])) for turn in turns),
             )
+        timings.add(database, ((n, scene) for n, scene in numbered if n in own))
         notes = [
             (n, hashed(t), time) for n, s in numbered for t, time in activity_index.activities(s)
         ]
@@ -116,6 +118,7 @@ class SceneRows:
                 "INSERT INTO turn_words (turn_words, rowid, words) VALUES ('delete', ?, ?)",
                 ((n, text_search.tokens(texts)) for n, *texts in said),
             )
+        timings.remove(self._database, numbers)
         for table in ("uses", "activities", "turns"):
             among(f"DELETE FROM {table} WHERE scene IN (...)", numbers)
         among("DELETE FROM scenes WHERE n IN (...)", numbers)

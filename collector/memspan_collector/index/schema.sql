@@ -69,6 +69,28 @@ CREATE TABLE activities (
 ) WITHOUT ROWID;
 CREATE INDEX activities_by_topic ON activities (topic, time);
 
+-- One row for each call that a scene made, and for the turn itself.
+CREATE TABLE timings (
+    scene INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    provider TEXT NOT NULL,  -- or the model; empty if neither is known
+    duration INTEGER NOT NULL,  -- rounded nanoseconds; 0 if the call was not timed
+    at INTEGER NOT NULL,
+    failure TEXT,
+    PRIMARY KEY (scene, place)
+) WITHOUT ROWID;
+CREATE INDEX timings_that_failed ON timings (scene) WHERE failure IS NOT NULL;
+
+-- The rows of `timings` counted, so that a query on all scenes need not read them.
+CREATE TABLE timing_totals (
+    kind TEXT NOT NULL,
+    provider TEXT NOT NULL,
+    duration INTEGER NOT NULL,
+    calls INTEGER NOT NULL,
+    PRIMARY KEY (kind, provider, duration)
+) WITHOUT ROWID;
+
 -- Every memory that a scene names. The bits of `how` are 1 retrieved, 2 loaded and 4 undecided.
 CREATE TABLE uses (
     scene INTEGER NOT NULL,
@@ -207,6 +229,14 @@ FROM memories CROSS JOIN uses ON memory = memories.n CROSS JOIN scenes ON scenes
 CREATE VIEW uses_in_scenes AS SELECT memory, scenes.* FROM scenes CROSS JOIN uses ON scene = n;
 
 CREATE VIEW activity_rows AS SELECT topic, time, n, key FROM activities JOIN scenes ON n = scene;
+
+CREATE VIEW timing_rows AS SELECT *, 1 AS calls FROM scenes CROSS JOIN timings ON scene = n;
+
+CREATE VIEW failure_rows AS
+SELECT * FROM timings INDEXED BY timings_that_failed CROSS JOIN scenes ON n = scene
+WHERE failure IS NOT NULL;
+
+CREATE VIEW status_rows AS SELECT status FROM tallies WHERE status IS NOT NULL;
 
 CREATE VIEW memory_rows AS SELECT n, id, tallies.* FROM memories JOIN tallies ON memory = n;
 

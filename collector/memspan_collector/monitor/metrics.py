@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from memspan.conventions import Kind, Role
 from memspan_collector.history.activity_index import WRITES
 from memspan_collector.history.scene import Scene
+from memspan_collector.history.timing import duration
 from memspan_collector.model import Operation
-from memspan_collector.queries.latency import duration
 from memspan_collector.rules.findings import Finding
 from memspan_collector.rules.rule import Rule, Severity
 

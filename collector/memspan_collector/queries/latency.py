@@ -3,72 +3,85 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
 
 from memspan.conventions import Kind
-from memspan_collector.history.selection import TURN_KINDS, provider_of
-from memspan_collector.model import Operation
+from memspan_collector.history.selection import Selection
+from memspan_collector.index.selection_sql import where
+from memspan_collector.index.tables import Tables
+from memspan_collector.model import IN_TURN
 
 _ORDER = [Kind.TURN, Kind.RETRIEVE, Kind.LOAD, Kind.PROMPT, Kind.ANSWER, *Kind]
 
 
+class Failures(NamedTuple):
+    total: int
+    last_turn: str | None
+    """None if the last failure was outside any turn."""
+    last_message: str
+
+
 @dataclass(frozen=True, slots=True)
 class Latency:
-    """Times are nanoseconds; None if no call was timed."""
+    """Times are nanoseconds, to three digits; None if no call was timed."""
 
     kind: Kind
     provider: str | None
     calls: int
-    errors: int
-    last_failure: Operation | None
+    failures: Failures | None
     median: int | None
     p95: int | None
     slowest: int | None
 
 
-def duration(op: Operation) -> int | None:
-    """Return None for an operation whose span covers only the moment that it was recorded.
-
-    That holds for one that the app reported afterwards, or that was inferred from a tool call. It
-    holds for a prompt too, since the answer's span covers the model call.
-    """
-    if op.kind is Kind.PROMPT or op.is_from_tool_call:
-        return None
-    timed = op.kind is Kind.TURN or op.method or op.provider or op.model
-    return op.ended - op.started if timed and op.ended > op.started else None
-
-
-def whole_turns(operations: Iterable[Operation]) -> list[Operation]:
-    """Return one span for each turn. An inferred turn has one for each of its model calls."""
-    turns: dict[str | None, Operation] = {}
-    for op in operations:
-        if op.kind is Kind.TURN:
-            turns[op.turn] = replace(op, started=min(op.started, turns.get(op.turn, op).started))
-    return list(turns.values())
-
-
-def latencies(operations: Sequence[Operation]) -> list[Latency]:
-    groups: dict[tuple[Kind, str | None], list[Operation]] = defaultdict(list)
-    if turns := whole_turns(operations):
-        groups[Kind.TURN, None] = turns
-    for op in operations:
-        if op.kind not in TURN_KINDS or (op.kind is Kind.ANSWER and duration(op)):
-            # A reported operation names its store only in its records, and may have none.
-            provider = op.model or (provider_of(op) if duration(op) else None)
-            groups[op.kind, provider].append(op)
-    rows = [_latency(*key, ops) for key, ops in groups.items()]
+def latencies(tables: Tables, selection: Selection) -> list[Latency]:
+    """Return a row for each kind of operation and provider in the selected scenes."""
+    chosen, values = where(selection)
+    source = "timing_totals" if selection == Selection() else "timing_rows"
+    query = (
+        f"SELECT kind, provider, duration, sum(calls) FROM {source} WHERE calls > 0 AND {chosen}"
+        " GROUP BY kind, provider, duration ORDER BY kind, provider, duration"
+    )
+    histograms: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+    for kind, provider, duration, calls in tables.rows(query, *values):
+        histograms[kind, provider][duration] = calls
+    failures = _failures(tables, selection)
+    rows = [
+        Latency(
+            Kind(kind),
+            provider or None,
+            sum(histogram.values()),
+            failures.get((kind, provider)),
+            *(_percentile(histogram, share) for share in (0.5, 0.95, 1)),
+        )
+        for (kind, provider), histogram in histograms.items()
+    ]
     return sorted(rows, key=lambda row: (_ORDER.index(row.kind), -row.calls))
 
 
-def _latency(kind: Kind, provider: str | None, operations: list[Operation]) -> Latency:
-    times = sorted(filter(None, map(duration, operations)))
-    failed = [op for op in operations if op.failed]
-    last = max(failed, key=lambda op: op.position, default=None)
-    median, p95, slowest = (_percentile(times, share) for share in (0.5, 0.95, 1))
-    return Latency(kind, provider, len(operations), len(failed), last, median, p95, slowest)
+def _failures(tables: Tables, selection: Selection) -> dict[tuple[str, str], Failures]:
+    chosen, values = where(selection)
+    query = f"""
+        SELECT kind, provider, total, key, failure FROM (
+            SELECT kind, provider, key, failure,
+                count(*) OVER (PARTITION BY kind, provider) AS total,
+                row_number() OVER (PARTITION BY kind, provider ORDER BY at DESC, key) AS recency
+            FROM failure_rows WHERE {chosen}
+        ) WHERE recency = 1
+    """
+    return {
+        (kind, provider): Failures(total, key[1:] if key.startswith(IN_TURN) else None, message)
+        for kind, provider, total, key, message in tables.rows(query, *values)
+    }
 
 
-def _percentile(ordered: Sequence[int], share: float) -> int | None:
-    return ordered[math.ceil(share * len(ordered)) - 1] if ordered else None
+def _percentile(histogram: dict[int, int], share: float) -> int | None:
+    """`histogram` counts the calls of each duration, shortest first. 0 stands for not timed."""
+    if not (durations := list(filter(None, histogram))):
+        return None
+    so_far = list(accumulate(histogram[duration] for duration in durations))
+    return durations[bisect_left(so_far, math.ceil(share * so_far[-1]))]

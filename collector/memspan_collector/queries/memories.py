@@ -92,8 +92,6 @@ class Usage:
     passed_over: Slice[Tally]
     never_retrieved: Slice[Tally]
     latencies: Slice[Latency]
-    timed_all: bool
-    """False if the latencies cover only the newest `SCENES_TIMED` scenes."""
 
 
 class MemoryQueries:
@@ -183,7 +181,7 @@ class MemoryQueries:
         return condition, values
 
     def _statuses(self, standing: Standing) -> ValueList:
-        used = self._tables.column("SELECT DISTINCT status FROM tallies WHERE status IS NOT NULL")
+        used = self._tables.column("SELECT DISTINCT status FROM status_rows")
         return ValueList(each for each in used if self._classify(each).standing is standing)
 
 

@@ -60,7 +60,6 @@ from memspan_collector.rules.coverage import unseen as find_unseen
 from memspan_collector.rules.findings import Replay, Report, replay
 from memspan_collector.rules.judge import Judge
 
-SCENES_TIMED = 1_000
 BEST_MATCHES = CANDIDATES
 _MEMORIES_COMPARED = 2_000
 _SELECTIONS_CACHED = 4
@@ -194,16 +193,10 @@ class Queries:
         return search_results.page_of_turns(query, found, start, limit), matches
 
     def usage(self, selection: Selection, limit: int) -> Usage:
-        keys = self.turns.newest_keys(selection, SCENES_TIMED + 1)
         funnel, *pages = self._memory_queries(selection).usage(time.time_ns(), limit)
         passed_over, unused = (Slice(self._tallies(p.items), p.start, p.total) for p in pages)
-        return Usage(
-            funnel,
-            passed_over,
-            unused,
-            cut(latencies(self.view.fetch(keys[:SCENES_TIMED])), 4 * limit),
-            len(keys) <= SCENES_TIMED,
-        )
+        timed = cut(latencies(self.view.tables, selection), 4 * limit)
+        return Usage(funnel, passed_over, unused, timed)
 
     def memories(
         self,

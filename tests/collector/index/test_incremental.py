@@ -74,8 +74,9 @@ def totals(project):
     }
     found = queries.search("green tea hello", Policy.STRICT, Selection(), 0, 1000)[0].items
     suspects = queries.findings(Policy.STRICT).suspects(Selection(), 0, 1000).items
+    usage = queries.usage(Selection(), 5)
     return (
-        (queries.health, queries.coverage, queries.usage(Selection(), 5).funnel, memories),
+        (queries.health, queries.coverage, usage.funnel, usage.latencies, memories),
         (project.turns(), suspects, [match.turn for match in found], project.check("strict")),
     )
 

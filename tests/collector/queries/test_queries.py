@@ -1,6 +1,7 @@
 """The questions that the viewer asks."""
 
 import time
+from itertools import count
 
 import pytest
 
@@ -15,13 +16,13 @@ from memspan_collector.history.settings import Policy
 from memspan_collector.model import Operation
 from memspan_collector.queries import highlights
 from memspan_collector.queries.knowledge import Shift
-from memspan_collector.queries.latency import latencies
 from memspan_collector.queries.memories import Funnel, MemoryGroup, Order
 from memspan_collector.queries.timeline import Act
 from memspan_collector.rules.coverage import Aspect
 from scenario import OAKLAND, SF, TEA, WEB, note, recalled, told, turn
 
 ALL, BALANCED = Selection(), Policy.BALANCED
+span_ids = count(1)
 
 
 @pytest.fixture
@@ -118,34 +119,59 @@ def test_an_unknown_load_is_not_counted_as_never_loaded(queries):
     assert (ids(usage.passed_over), ids(usage.never_retrieved)) == (["tea"], ["web"])
 
 
-def test_latency_counts_timed_calls_only():
-    def op(length, **fields):
-        return Operation("t", "s", Kind.RETRIEVE, 0, length, **fields)
+def latencies_of(folder, operations, selection=ALL):
+    dataset = Project(folder.path).dataset
+    with dataset.storage.open_to_add() as store:
+        store.add(operations)
+    return dataset.queries().usage(selection, 5).latencies.items
 
-    timed = [op(n, provider="p", error="Timeout" if n > 98 else None) for n in range(1, 101)]
-    adapter, verb = latencies([*timed, op(5_000)])
-    assert (adapter.calls, adapter.errors) == (100, 2)
+
+def call(kind, started, ended, **fields):
+    return Operation("a" * 32, f"{next(span_ids):016x}", kind, started, ended, **fields)
+
+
+def test_latency_counts_timed_calls_only(folder):
+    timed = [
+        call(Kind.RETRIEVE, 0, n, provider="p", error=f"Timeout{n}" if n > 98 else None)
+        for n in range(1, 101)
+    ]
+    adapter, verb = latencies_of(folder, [*timed, call(Kind.RETRIEVE, 0, 5_000)])
+    assert (adapter.calls, adapter.failures) == (100, (2, None, "Timeout100"))
     assert (adapter.median, adapter.p95, adapter.slowest) == (50, 95, 100)
-    assert (verb.calls, verb.median) == (1, None)
+    assert (verb.calls, verb.failures, verb.median) == (1, None, None)
 
 
-def test_latency_times_a_model_by_its_answer_and_an_inferred_turn_once():
-    def op(kind, started, ended, **fields):
-        return Operation("t", "s", kind, started, ended, turn="one", **fields)
-
-    rows = latencies(
+def test_latency_times_a_model_by_its_answer_and_an_inferred_turn_once(folder):
+    rows = latencies_of(
+        folder,
         [
-            op(Kind.PROMPT, 0, 1, model="m"),
-            op(Kind.TURN, 0, 40),
-            op(Kind.ANSWER, 50, 90, model="m"),
-            op(Kind.TURN, 50, 90),
-        ]
+            call(Kind.PROMPT, 0, 1, model="m", turn="one"),
+            call(Kind.TURN, 0, 40, turn="one"),
+            call(Kind.ANSWER, 50, 90, model="m", turn="one"),
+            call(Kind.TURN, 50, 90, turn="one"),
+        ],
     )
     assert [(row.kind, row.calls, row.median) for row in rows] == [
         (Kind.TURN, 1, 90),
         (Kind.PROMPT, 1, None),
         (Kind.ANSWER, 1, 40),
     ]
+
+
+def test_latency_covers_the_oldest_turn_too_and_keeps_to_the_filters(folder):
+    oldest = call(Kind.TURN, 0, 1_234_567, turn="old", user="ann", error="Timeout")
+    later = [call(Kind.TURN, n, n + 10, turn=f"t{n}", user="bo") for n in range(1, 2_000)]
+    (turns,) = latencies_of(folder, [oldest, *later])
+    assert (turns.calls, turns.median, turns.slowest) == (2_000, 10, 1_230_000)
+    assert turns.failures == (1, "old", "Timeout")
+    (turns,) = latencies_of(folder, [], Selection(user="bo"))
+    assert (turns.calls, turns.slowest, turns.failures) == (1_999, 10, None)
+
+
+def test_a_turn_that_goes_on_is_timed_once(folder):
+    latencies_of(folder, [call(Kind.TURN, 0, 40, turn="one")])
+    (turns,) = latencies_of(folder, [call(Kind.TURN, 50, 90, turn="one")])
+    assert (turns.calls, turns.median) == (1, 90)
 
 
 def test_without_sessions_another_users_turn_is_not_the_turn_before(queries):

@@ -6,9 +6,9 @@ import plotly.graph_objects as go
 
 from memspan.conventions import Kind, Role
 from memspan_collector.formatting import count
+from memspan_collector.history.timing import duration, whole_turns
 from memspan_collector.model import Operation
 from memspan_collector.presentation import glossary
-from memspan_collector.queries.latency import duration, whole_turns
 from memspan_viz.components.palette import BLUE, GREEN, GREY, RED, tint
 from memspan_viz.figures import canvas
 

@@ -10,7 +10,6 @@ from memspan_collector.history.text_search import TurnMatch
 from memspan_collector.presentation import glossary, messages
 from memspan_collector.queries.latency import Latency
 from memspan_collector.queries.memories import OFTEN, MemoryGroup, Tally
-from memspan_collector.queries.queries import SCENES_TIMED
 from memspan_collector.rules.findings import ReportTotals
 from memspan_viz import address
 from memspan_viz.components import controls, filters, parts, setup_help
@@ -176,8 +175,7 @@ def _usage(context: Context, selection: Selection) -> None:
         )
         put(tag("div.grid", passed_over, unused))
     if usage.latencies.total:
-        part = None if usage.timed_all else f"Of the newest {SCENES_TIMED:,} turns and jobs."
-        put(heading("Speed and errors", part), _latencies(usage.latencies))
+        put(heading("Speed and errors"), _latencies(usage.latencies))
 
 
 def _group_card(title: str, meaning: str, tallies: Slice[Tally], group: MemoryGroup) -> Html:
@@ -200,7 +198,7 @@ def _group_card(title: str, meaning: str, tallies: Slice[Tally], group: MemoryGr
 
 def _latencies(rows: Slice[Latency]) -> Html:
     headers = ("Operation", "Calls", "Errors", "Median", "95th percentile", "Slowest")
-    telling = [entry for entry in rows.items if entry.median is not None or entry.errors]
+    telling = [entry for entry in rows.items if entry.median is not None or entry.failures]
     untimed: Counter[str] = Counter()
     for entry in rows.items:
         if entry not in telling:
@@ -214,18 +212,17 @@ def _latencies(rows: Slice[Latency]) -> Html:
 
 
 def _latency(entry: Latency) -> Html:
-    last = entry.last_failure
-    failure = None
-    if last is not None:
-        words = shorten(last.failure or "", 100)
-        failure = aside(
-            "Last error: ", link(address.to(turn=last.turn), words) if last.turn else words
-        )
+    failure, errors = None, None
+    if entry.failures is not None:
+        total, turn, message = entry.failures
+        words = shorten(message, 100)
+        failure = aside("Last error: ", link(address.to(turn=turn), words) if turn else words)
+        errors = tag("b", f"{total:,} ({total / entry.calls:.1%})")
     provider = entry.provider and tag("span.aside", " · ", shorten(entry.provider, 60))
     times = (entry.median, entry.p95, entry.slowest)
     return row(
         [glossary.OPERATIONS[entry.kind], provider, failure],
         f"{entry.calls:,}",
-        tag("b", f"{entry.errors:,} ({entry.errors / entry.calls:.1%})") if entry.errors else "0",
+        errors or "0",
         *(tag("span.aside", "not timed") if t is None else glossary.duration(t) for t in times),
     )

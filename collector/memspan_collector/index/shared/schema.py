@@ -116,6 +116,18 @@ _ACTIVITIES = DerivedTable(
     "(SELECT n AS unit, * FROM scenes CROSS JOIN activities ON scene = n) WHERE {own}",
     _NUMBERED,
 )
+_TIMINGS = DerivedTable(
+    "timings",
+    {"n": _INT, "place": _INT},
+    {
+        **_SELECTED_BY,
+        **dict.fromkeys(("key", "kind", "provider"), _TEXT),
+        **dict.fromkeys(("duration", "at"), _INT),
+        "failure": _MAYBE_TEXT,
+    },
+    "(SELECT n AS unit, * FROM timing_rows) WHERE {own}",
+    _NUMBERED,
+)
 _RECENT_ROWS = DerivedTable(
     "recent_rows",
     {"scene_key": _TEXT, "row_key": _INT},
@@ -257,7 +269,7 @@ UNITS = (
         "scene",
         "SELECT n FROM scenes",
         {"INSERT ON scenes": "new.n", "DELETE ON scenes": "old.n"},
-        (_RECENT_ROWS, _USES, _ACTIVITIES, _SCENES),
+        (_RECENT_ROWS, _USES, _ACTIVITIES, _TIMINGS, _SCENES),
     ),
 )
 
@@ -295,6 +307,7 @@ def relations(builds: list[int]) -> dict[str, str]:
     sums = ", ".join(f"sum({name}) AS {name}" for name in _USE_COUNTS)
     usage = f"{current(_USAGE, f'id AS used, {sums}')} GROUP BY used"
     tallies = f"SELECT * FROM ({memories}) AS known LEFT JOIN ({usage}) AS counted ON id = used"
+    timings = current(_TIMINGS, "*, 1 AS calls")
     return {
         "scenes": current(_SCENES),
         "turn_rows": f"{current(_SCENES)} AND session_key IS NOT NULL",
@@ -302,12 +315,16 @@ def relations(builds: list[int]) -> dict[str, str]:
         "uses_of_memories": uses,
         "uses_in_scenes": uses,
         "activity_rows": current(_ACTIVITIES),
+        "timing_rows": timings,
+        "timing_totals": timings,
+        "failure_rows": f"{timings} AND failure IS NOT NULL",
         "recent_rows": current(_RECENT_ROWS),
         "finding_rows": current(_FINDINGS, "*, n AS scene"),
         "suspect_rows": current(_SUSPECTS, "*, n AS scene"),
         "unchecked_rows": "SELECT 0 AS ruleset, '' AS key WHERE 0",  # workers check, then publish
         "memory_rows": memories,
         "memory_words": current(_MEMORIES, "n AS rowid, words"),
+        "status_rows": f"{current(_MEMORIES, 'status')} AND status IS NOT NULL",
         "tallies": tallies,
         "tally_rows": tallies,
         "label_rows": current(_LABELS),

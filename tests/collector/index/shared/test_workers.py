@@ -109,6 +109,7 @@ def summary(queries):
             for query in (
                 "SELECT id, key, retrieved, loaded, undecided, version FROM uses_of_memories",
                 "SELECT topic, time, key FROM activity_rows",
+                "SELECT key, kind, provider, duration, failure FROM timing_rows",
                 "SELECT label, written_at, id FROM label_rows",
                 "SELECT source, relation, id, named FROM link_rows",
             )
@@ -134,7 +135,7 @@ def answers(queries):
             found.problems(selection, 2, 5, 3, without=some),
             found.problems(selection, 0, 5, 3, naming=memory),
             found.suspects(selection, 1, 4),
-            (usage.funnel, ids(usage.passed_over), ids(usage.never_retrieved)),
+            (usage.funnel, ids(usage.passed_over), ids(usage.never_retrieved), usage.latencies),
             queries.turns.sessions(selection),
             queries.turns.is_selected(turn.id, selection),
             sorted(each.id for each in queries.turns.with_input(selection)),
