@@ -124,3 +124,17 @@ def test_a_search_that_may_be_lost_is_not_counted_either_way(recording):
     labels = {re.sub("<.*?>", "", a.text) for a in flow.draw([fact], [], 900).layout.annotations}
     assert "Retrieved: 1 not known" in labels
     assert "\n1 not known to be retrieved or not, 1 loaded" in recording.text("show", turn.id)
+
+
+def test_the_label_of_an_arrow_that_passes_a_layer_covers_no_box(recording):
+    told(TEA)
+    memspan.store(note("first", "Drinks tea every morning", derived_from=[TEA.id]))
+    memspan.store(note("second", "Has a tea habit", derived_from=["first"]))
+    memspan.link(TEA, "supports", "second")
+    graph = survey_of(recording).lineage(["second"], None, 10, lambda _: True)
+    captions, boxes = lineage.draw(graph, {}, 360).data[-2:]
+    assert "supports" in captions.text
+    for y in captions.y:
+        assert all(
+            abs(y - at) > height / 2 for at, height in zip(boxes.y, boxes.width, strict=True)
+        )

@@ -173,7 +173,10 @@ def _arrow(
         marker_opacity=1,
         hoverinfo="skip",
     )
-    (x0, y0), (x1, y1) = points[len(points) // 2 - 1], points[len(points) // 2]
+    middle = len(points) // 2 - 1
+    if not frame.across:  # every second stretch runs beside boxes, where a label has no room
+        middle -= middle % 2
+    (x0, y0), (x1, y1) = points[middle : middle + 2]
     if frame.across and len(route) == 2:
         x, y = (x0 + x1) / 2, y0 + (y1 - y0) * share
     else:
