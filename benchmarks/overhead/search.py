@@ -19,6 +19,10 @@ from overhead.contest import Cost
 
 _PEERS = {"openlit": "on mem0", "langfuse": "with `observe`"}
 _WAYS = {"verb": "`retrieve`", "mapping": "`wrap` with a mapping", "mem0": "mem0 adapter"}
+_LOWER_BOUNDS = {
+    "bare": "only masking, fingerprints, JSON and the write",
+    "in_turn": "the same in a turn, with a real span and the hits kept for matching",
+}
 _SEARCHES = (contest.ROUNDS + 1) * contest.TURNS * contest.SEARCHES_PER_TURN
 
 
@@ -65,8 +69,8 @@ def rows() -> Iterator[Row]:
         own, stock = _contest("overhead.with_memspan", way, senders=1)
         row = _row(f"10-hit search, {label}: thread; process", own, stock)
         yield row._replace(target="thread at most 1.25", met=own.thread <= 1.25 * stock.thread)
-    least = _contest("overhead.least_work", senders=1)
-    yield _row("10-hit search, only masking, fingerprints, JSON and the write", *least)
+    for way, label in _LOWER_BOUNDS.items():
+        yield _row(f"10-hit search, {label}", *_contest("overhead.least_work", way, senders=1))
 
 
 def _row(what: str, own: Cost, stock: Cost) -> Row:

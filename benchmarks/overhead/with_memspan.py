@@ -14,7 +14,7 @@ _SESSIONS = 20
 _turns = count()
 
 
-def _turn() -> memspan.Turn:
+def next_turn() -> memspan.Turn:
     return memspan.turn("What did I say?", session=f"s{next(_turns) % _SESSIONS}", user="u1")
 
 
@@ -42,4 +42,4 @@ if __name__ == "__main__":
     make_search, make_hits = ways[sys.argv[2]]
     search = make_search()
     memspan.init()
-    contest.report(search, make_hits, memspan.flush, _turn)
+    contest.report(search, make_hits, memspan.flush, next_turn)
