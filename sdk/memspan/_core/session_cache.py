@@ -4,7 +4,6 @@ import os
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 from memspan._core.record import Record
@@ -12,7 +11,6 @@ from memspan._text.match.candidate import Candidate
 from memspan._text.serialize import printed
 
 MAX_PER_SESSION = 256
-_MAX_HITS_BEFORE_COMPACTION = 2 * MAX_PER_SESSION
 # Characters held for all sessions together; the least recently active go first.
 MAX_REMEMBERED = 4_000_000
 # What an entry costs beside its text, so that many tiny ones are bounded too.
@@ -28,16 +26,10 @@ class UnclearReference(Exception):
 
 class _Session:
     def __init__(self) -> None:
-        self.hits: list[Candidate] = []
-        """Oldest first. Duplicates and old hits are removed in batches, to keep a search cheap."""
+        self.retrieved: OrderedDict[_Version, Candidate] = OrderedDict()
         self.written: dict[str, Candidate] = {}
         self.spoken: dict[int, None] = {}
         self.size = 0
-
-    def retrieved(self) -> dict[_Version, Candidate]:
-        # Among duplicates the oldest object is kept, since it may have cached its patterns.
-        newest_first = {(hit.id, hit.fingerprint): hit for hit in reversed(self.hits)}
-        return dict(reversed(list(islice(newest_first.items(), MAX_PER_SESSION))))
 
 
 class _Sessions:
@@ -57,12 +49,15 @@ class _Sessions:
     def add_hits(self, key: Hashable, hits: list[Candidate]) -> None:
         with self.lock:
             session = self._active(key)
-            session.hits += hits
-            change = _cost(hits)
-            if len(session.hits) > _MAX_HITS_BEFORE_COMPACTION:
-                change -= _cost(session.hits)
-                session.hits = list(session.retrieved().values())
-                change += _cost(session.hits)
+            known, change = session.retrieved, 0
+            for hit in hits:
+                if (version := (hit.id, hit.fingerprint)) in known:
+                    known.move_to_end(version)  # the older object may have cached its patterns
+                else:
+                    known[version] = hit
+                    change += _ENTRY_COST + hit.size
+            while len(known) > MAX_PER_SESSION:
+                change -= _ENTRY_COST + known.popitem(last=False)[1].size
             self._resize(session, change)
 
     def add(self, key: Hashable, table: str, name: Hashable, item: Candidate | None) -> None:
@@ -182,7 +177,7 @@ class SessionCache:
         """Return the turn's hits and loads, the session's earlier hits, and the other writes."""
         with sessions.lock:
             past = sessions.get(self._session_key)
-            earlier, written = past.retrieved(), {**past.written, **self._written}
+            earlier, written = dict(past.retrieved), {**past.written, **self._written}
         own = dict(self._retrieved)
         retrieved = {id_ for id_, _ in own}
         latest = {candidate.id: candidate for candidate in earlier.values()} | written
