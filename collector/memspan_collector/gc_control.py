@@ -9,8 +9,11 @@ _THRESHOLD = 100_000
 
 
 def collect_less_often() -> None:
-    """Raise the collector's threshold. Call this only at the start of memspan's own processes."""
-    gc.freeze()  # what was imported is never garbage, and scanning it slows the exit by 0.1 s
+    """Raise the collector's threshold, and exempt what is imported, which would slow the exit.
+
+    Call this only at the start of memspan's own processes.
+    """
+    gc.freeze()
     gc.set_threshold(_THRESHOLD)
 
 

@@ -21,7 +21,7 @@ class Script:
         return outcome
 
     def run(self, retried=Exception):
-        poll(self.step, self, retried, lambda error: self.reported.append(str(error)))
+        poll(self.step, self.wait, retried, lambda error: self.reported.append(str(error)))
         return self
 
 
@@ -38,6 +38,7 @@ def test_an_outage_is_reported_once_and_tried_less_and_less_often():
 
 def test_the_wait_that_a_server_asks_for_is_kept():
     assert Script(SendFailure("busy", 90)).run().pauses == [0, 90]
+    assert Script(SendFailure("busy", None)).run().pauses == [0, 1]
 
 
 def test_other_errors_end_the_loop():

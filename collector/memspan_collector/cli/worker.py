@@ -1,7 +1,7 @@
 import re
 import signal
 import sys
-import threading
+import time
 from typing import Annotated
 
 import typer
@@ -50,7 +50,7 @@ def worker(
         catch_up()  # a store that cannot be used at the start is an error, and not an outage
         terminal.say("Caught up.")
         if not once:
-            poll(catch_up, threading.Event(), MemspanError, _report_outage)
+            poll(catch_up, time.sleep, MemspanError, _report_outage)
     except KeyboardInterrupt:
         pass
     finally:

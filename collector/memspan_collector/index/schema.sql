@@ -72,11 +72,11 @@ CREATE INDEX activities_by_topic ON activities (topic, time);
 -- One row for each call that a scene made, and for the turn itself.
 CREATE TABLE timings (
     scene INTEGER NOT NULL,
-    place INTEGER NOT NULL,
+    place INTEGER NOT NULL,  -- the call's index in its scene
     kind TEXT NOT NULL,
     provider TEXT NOT NULL,  -- or the model; empty if neither is known
     duration INTEGER NOT NULL,  -- rounded nanoseconds; 0 if the call was not timed
-    at INTEGER NOT NULL,
+    at INTEGER NOT NULL,  -- when the call ended
     failure TEXT,
     PRIMARY KEY (scene, place)
 ) WITHOUT ROWID;

@@ -11,7 +11,7 @@ from memspan_collector.history.timing import calls
 from memspan_collector.index.database import Database
 from memspan_collector.index.tables import Row
 
-# Rounding to this many digits bounds the histogram, and keeps all that the viewer shows.
+# Durations keep as many significant digits as the viewer shows, so the histogram has few rows.
 _DIGITS = 3
 _FAILURE_KEPT = 200
 _ADD_TO_TOTALS = """

@@ -137,13 +137,13 @@ def _resource() -> Resource:
 
 @contextlib.contextmanager
 def _repeating(step: Callable[[], bool]) -> Iterator[None]:
-    """Poll on a thread, and retry any error: a monitor that gave up would look like good news."""
+    """Poll on a thread. Any error is retried, or a broken monitor would show a healthy agent."""
 
     def report(error: Exception) -> None:
         logger.warning("%s", error, exc_info=not isinstance(error, MemspanError | SendFailure))
 
     stop = threading.Event()
-    thread = threading.Thread(target=poll, args=(step, stop, Exception, report), daemon=True)
+    thread = threading.Thread(target=poll, args=(step, stop.wait, Exception, report), daemon=True)
     thread.start()
     try:
         yield

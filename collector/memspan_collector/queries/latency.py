@@ -27,7 +27,7 @@ class Failures(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Latency:
-    """Times are nanoseconds, to three digits; None if no call was timed."""
+    """Times are nanoseconds, to three significant digits; None if no call was timed."""
 
     kind: Kind
     provider: str | None
@@ -69,7 +69,9 @@ def _failures(tables: Tables, selection: Selection) -> dict[tuple[str, str], Fai
         SELECT kind, provider, total, key, failure FROM (
             SELECT kind, provider, key, failure,
                 count(*) OVER (PARTITION BY kind, provider) AS total,
-                row_number() OVER (PARTITION BY kind, provider ORDER BY at DESC, key) AS recency
+                row_number() OVER (
+                    PARTITION BY kind, provider ORDER BY at DESC, key, place DESC
+                ) AS recency
             FROM failure_rows WHERE {chosen}
         ) WHERE recency = 1
     """

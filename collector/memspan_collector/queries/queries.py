@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -219,10 +219,11 @@ class Queries:
 
     def content(self, id_: str) -> Any:
         """Return a memory's latest text, or None if it is not known."""
-        return self.contents([id_])[0]
+        return self._inquiry().history.memory(id_).state.content
 
-    def contents(self, ids: Collection[str]) -> list[Any]:
-        return [memory.state.content for memory in self._inquiry().history.fetch(ids)]
+    def prefetch_memories(self, ids: Iterable[str]) -> None:
+        """Read memories together, so that `content` needs no query for each."""
+        self._inquiry().history.fetch(ids)
 
     @gc_paused()
     def story(self, id_: str, at: str | None = None) -> Story:

@@ -114,9 +114,12 @@ class TurnQueries:
 
     def prefetch_numbers(self, turns: Iterable[TurnSummary]) -> None:
         """Read the numbers of a list's turns together, which on ClickHouse takes one query."""
-        is_up_to = "session_key = ? AND started <= ? AND (started < ? OR +key <= ?)"
+        up_to_turn = "session_key = ? AND started <= ? AND (started < ? OR +key <= ?)"
         conditions: dict[str, Sql] = {
-            turn.id: (is_up_to, [session_key(turn), turn.started, turn.started, IN_TURN + turn.id])
+            turn.id: (
+                up_to_turn,
+                [session_key(turn), turn.started, turn.started, IN_TURN + turn.id],
+            )
             for turn in turns
             if turn.id not in self._numbers
         }

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from memspan._core.record import Record
-from memspan._signals import reraise_signal
 
-OWN_FIELDS = frozenset(["id", "content", "score", "metadata"])
+PER_HIT_FIELDS = frozenset(["id", "content", "score", "metadata"])
 """The fields in which the hits of one search usually differ."""
 
-_OTHER_FIELDS = [f.name for f in dataclasses.fields(Record) if f.name not in OWN_FIELDS]
+_OTHER_FIELDS = [f.name for f in dataclasses.fields(Record) if f.name not in PER_HIT_FIELDS]
 _other_values = attrgetter(*_OTHER_FIELDS)
 
 
@@ -47,10 +47,5 @@ class RecordBatch(NamedTuple):
 
 def _are_alike(rows: list[tuple[Any, ...]]) -> bool:
     """Only text counts as alike, because 1, 1.0 and True are equal but are recorded differently."""
-    if not rows or not {str, type(None)}.issuperset(map(type, rows[0])):
-        return False
-    try:
-        return rows.count(rows[0]) == len(rows)
-    except Exception as error:  # comparing an array, or pandas' NA, gives no truth value
-        reraise_signal(error)
-        return False
+    is_text = {str, type(None)}.issuperset(map(type, chain.from_iterable(rows)))
+    return is_text and 0 < len(rows) == rows.count(rows[0])

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from memspan._core.record import Record
-from memspan._core.record_batch import OWN_FIELDS, RecordBatch
+from memspan._core.record_batch import PER_HIT_FIELDS, RecordBatch
 from memspan._core.session_cache import SessionCache, UnclearReference
 from memspan._guard import warn_once
 from memspan._signals import reraise_signal
@@ -140,7 +140,9 @@ class RecordList:
         aliases: Sequence[str | None] = (),
         **facts: Sequence[object],
     ) -> None:
-        """Do as `describe` does for each hit. An argument has one value for each hit, or none.
+        """Do as `describe` does for each hit.
+
+        `natives`, `aliases` and each of `facts` list one value for each hit, or are empty.
 
         The hits of most searches are plain text with the same labels. They are searched for secrets
         together, and their labels are read once.
@@ -152,17 +154,17 @@ class RecordList:
                 self.describe(_HIT, record, alias=alias, hit=native, **named)
             return
         ids, texts = hits.columns["id"], hits.columns["content"]
-        prints, common = list(map(fingerprint, texts)), hits.common
+        fingerprints, common = list(map(fingerprint, texts)), hits.common
         entries = [
-            {"id": id_, "role": "hit", **common, "fingerprint": print_}
-            for id_, print_ in zip(ids, prints, strict=True)
+            {"id": id_, "role": "hit", **common, "fingerprint": digest}
+            for id_, digest in zip(ids, fingerprints, strict=True)
         ]
         for name, values in facts.items():
             for entry, value in zip(entries, values, strict=False):
                 if value is not None:
                     entry[name] = value
         for entry, score in zip(entries, hits.columns.get("score", ()), strict=False):
-            if type(score) is float and math.isfinite(score):
+            if type(score) is float and math.isfinite(score):  # the usual case, spared a call
                 entry["score"] = score
             elif score is not None:
                 self._describe_number(entry, "score", score)
@@ -177,7 +179,7 @@ class RecordList:
                     self._capture.trimmed += 1
         self._records += entries
         self._cache.note_names(ids, aliases, natives)
-        self._hits += map(Candidate, ids, texts, prints)
+        self._hits += map(Candidate, ids, texts, fingerprints)
 
     def _are_plain(self, hits: RecordBatch) -> bool:
         ids, texts = hits.columns["id"], hits.columns.get("content")
@@ -185,7 +187,7 @@ class RecordList:
             self._error is None
             and texts is not None
             and 0 < len(ids) <= MAX_RECORDS - len(self._records)
-            and hits.columns.keys() <= OWN_FIELDS
+            and hits.columns.keys() <= PER_HIT_FIELDS
             and hits.common.keys() <= _LABELS
             and {str}.issuperset(map(type, chain(ids, texts, hits.common.values())))
             and all(map(is_plain_label, hits.common.values()))

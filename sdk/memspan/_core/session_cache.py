@@ -55,9 +55,9 @@ class _Sessions:
                     known.move_to_end(version)  # the older object may have cached its patterns
                 else:
                     known[version] = hit
-                    change += _ENTRY_COST + hit.size
+                    change += _cost(hit)
             while len(known) > MAX_PER_SESSION:
-                change -= _ENTRY_COST + known.popitem(last=False)[1].size
+                change -= _cost(known.popitem(last=False)[1])
             self._resize(session, change)
 
     def add(self, key: Hashable, table: str, name: Hashable, item: Candidate | None) -> None:
@@ -68,7 +68,7 @@ class _Sessions:
             entries[name] = item
             if len(entries) > MAX_PER_SESSION:
                 gone.append(entries.pop(next(iter(entries))))
-            self._resize(session, _cost([item]) - _cost(gone))
+            self._resize(session, _cost(item) - sum(map(_cost, gone)))
 
     def _active(self, key: Hashable) -> _Session:
         session = self._recent[key] = self.get(key)
@@ -85,8 +85,8 @@ class _Sessions:
         self.lock = threading.RLock()
 
 
-def _cost(entries: Sequence[Candidate | None]) -> int:
-    return _ENTRY_COST * len(entries) + sum([entry.size for entry in entries if entry is not None])
+def _cost(entry: Candidate | None) -> int:
+    return _ENTRY_COST if entry is None else _ENTRY_COST + entry.size
 
 
 sessions = _Sessions()

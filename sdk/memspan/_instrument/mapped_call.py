@@ -72,12 +72,12 @@ class _CompiledVerb:
             if callable(source) or paths.root(source) == "item"
         }
         self.of_all_memories = {n: s for n, s in fields.items() if n not in self.of_each_memory}
-        self.keys = {
+        self.item_keys = {
             name: key
             for name, source in self.of_each_memory.items()
             if not callable(source) and (key := paths.only_step(source)) is not None
         }
-        """The fields that are a key of the item itself, if the item is a dict."""
+        """For each field whose path is `item.NAME`, that name. A dict is read by it directly."""
         owner = self.of_all_memories.get("owner")
         self.owner_asked_for = None if owner is None or paths.root(owner) == "result" else owner
 
@@ -107,11 +107,11 @@ class _MappedCall:
         if call.error is None and (error := self._error_in_result()):
             call.error = error if isinstance(error, str | Exception) else "the result is an error"
         items = self._items()
-        shared = self._fields(plan.fixed_in_memories, plan.of_all_memories if items else {})
+        common = self._fields(plan.fixed_in_memories, plan.of_all_memories if items else {})
         columns = self._columns(items)
         whole = self._fields(plan.fixed_in_call, plan.of_call)
         for name in ("id", "alias"):
-            columns.setdefault(name, [shared.pop(name, None)] * len(items))
+            columns.setdefault(name, [common.pop(name, None)] * len(items))
         aliases = [None if alias is None else str(alias) for alias in columns.pop("alias")]
         id_types = set(map(type, columns["id"]))
         if call.error is None and type(None) in id_types:
@@ -123,7 +123,7 @@ class _MappedCall:
         with call.span_builder(plan.kind) as builder:
             builder.set(names.OWNER, owner)
             self._describe_call(builder, whole)
-            common = {n: v for n, v in shared.items() if v is not None and n not in columns}
+            common = {n: v for n, v in common.items() if v is not None and n not in columns}
             batch = RecordBatch(common, columns)
             if plan.is_search and id_types == {str}:
                 builder.describe_hits(batch, items, aliases, rank=range(1, len(items) + 1))
@@ -172,7 +172,7 @@ class _MappedCall:
 
     def _columns(self, items: list[Any]) -> dict[str, list[Any]]:
         """Return every item's value for each of the fields that are read once per memory."""
-        keys = self._plan.keys if {dict}.issuperset(map(type, items)) else {}
+        keys = self._plan.item_keys if {dict}.issuperset(map(type, items)) else {}
         columns = {}
         for name, source in self._plan.of_each_memory.items():
             if name in keys and all(map(contains, items, repeat(keys[name]))):

@@ -168,6 +168,11 @@ def test_latency_covers_the_oldest_turn_too_and_keeps_to_the_filters(folder):
     assert (turns.calls, turns.slowest, turns.failures) == (1_999, 10, None)
 
 
+def test_of_failures_that_end_together_the_last_one_is_shown(folder):
+    failed = [call(Kind.RETRIEVE, 0, 9, turn="one", provider="p", error=name) for name in "AB"]
+    assert latencies_of(folder, failed)[0].failures == (2, "one", "B")
+
+
 def test_a_turn_that_goes_on_is_timed_once(folder):
     latencies_of(folder, [call(Kind.TURN, 0, 40, turn="one")])
     (turns,) = latencies_of(folder, [call(Kind.TURN, 50, 90, turn="one")])

@@ -14,6 +14,13 @@ SECRET = "The password is hunter2-Zx81"
 TEA = Record("a", "Likes tea", owner="ann", score=0.5)
 
 
+class AnyCase(str):
+    __hash__ = str.__hash__
+
+    def __eq__(self, other):
+        return self.lower() == str(other).lower()
+
+
 def mostly(usual, *others):
     return st.sampled_from([usual] * 12 + list(others))
 
@@ -52,6 +59,7 @@ def recorded(hits, with_content, together):
 
 @settings(max_examples=300)
 @given(st.lists(records, max_size=3), st.booleans())
+@example([TEA, Record("b", "Keeps bees", owner=AnyCase("ANN"))], True)
 @example([TEA, Record("b", SECRET, owner="ann")], True)
 @example([TEA, Record("b", "Keeps bees", owner="ann", metadata={"password": "hunter2"})], True)
 def test_together_is_the_same_as_one_by_one(hits, with_content):

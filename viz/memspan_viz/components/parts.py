@@ -171,7 +171,9 @@ def look_at(ids: Sequence[str], queries: Queries) -> Content:
 def prefetch(problems: Sequence[Problem], queries: Queries) -> None:
     """Read the turns and memories that the problems' cards name, in a few queries for them all."""
     queries.turns.prefetch_numbers(turn for each in problems for turn in each.turns.items)
-    queries.contents([id_ for each in problems for id_ in each.worst.memories[:_MEMORIES_LINKED]])
+    queries.prefetch_memories(
+        id_ for each in problems for id_ in each.worst.memories[:_MEMORIES_LINKED]
+    )
 
 
 def problem(shown: Problem, queries: Queries, *extra: Content) -> Html:

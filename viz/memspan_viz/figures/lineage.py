@@ -174,7 +174,7 @@ def _arrow(
         hoverinfo="skip",
     )
     middle = len(points) // 2 - 1
-    if not frame.across:  # every second stretch runs beside boxes, where a label has no room
+    if not frame.across:  # every other segment runs beside boxes, where a label has no room
         middle -= middle % 2
     (x0, y0), (x1, y1) = points[middle : middle + 2]
     if frame.across and len(route) == 2:

@@ -21,6 +21,7 @@ _RELATION = re.compile(r"\b(?:FROM|JOIN) (\w+)")
 _INDEX_HINT = re.compile(r"(?<=[ (])\+(?=\w)")
 _CHARACTERS_PER_PARAMETER = 25_000  # a server takes at most 128 KiB in one parameter
 _MAX_CACHED_ROWS = 5_000
+_CACHE_SECONDS = 5  # short, so that an answer from a replica that lags is soon replaced
 _SETTINGS = (
     # The values of parameters are users' words and ids, which `erase` could not take out of a log.
     "log_queries = 0,"
@@ -44,11 +45,11 @@ class SharedTables(Tables):
 
     def rows(self, query: str, *values: object) -> list[Row]:
         """Results are cached, because the parts of one page repeat each other's queries."""
-        if (rows := self._results.get(key := (query, repr(values)))) is None:
+        key = (query, repr(values), time.monotonic() // _CACHE_SECONDS)
+        if (rows := self._results.get(key)) is None:
             rows = self._run(query, *values)
             if len(rows) < _MAX_CACHED_ROWS:
                 self._results.put(key, rows, 1 + len(rows))
-        self._confirm()
         return list(rows)
 
     def _run(self, query: str, *values: object) -> list[Row]:
@@ -58,7 +59,9 @@ class SharedTables(Tables):
         relations = ", ".join(f"{name} AS ({self._relations[name]})" for name in named)
         query, parameters = _bound(query, values)
         statement = f"WITH {relations} {query} SETTINGS {_SETTINGS}"
-        return list(map(tuple, self._storage.connection().rows(statement, **parameters)))
+        rows = self._storage.connection().rows(statement, **parameters)
+        self._confirm()
+        return list(map(tuple, rows))
 
     def _confirm(self) -> None:
         """Raise if the builds may have been dropped, which would look like an empty recording."""
@@ -72,7 +75,7 @@ class SharedTables(Tables):
 
     def among(self, query: str, listed: Iterable[object], *values: object) -> list[Row]:
         listed = list(listed)
-        return self.rows(query.replace("(...)", "?"), *values, listed) if listed else []
+        return self._run(query.replace("(...)", "?"), *values, listed) if listed else []
 
     def counts(self, table: str, conditions: Sequence[Sql]) -> list[int]:
         if not conditions:

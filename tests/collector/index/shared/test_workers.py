@@ -18,7 +18,7 @@ from memspan_collector.history.selection import Selection
 from memspan_collector.history.settings import Policy
 from memspan_collector.index import build
 from memspan_collector.index.share import Share
-from memspan_collector.index.shared import publisher, schema
+from memspan_collector.index.shared import publisher, schema, tables
 from memspan_collector.index.shared import worker as worker_module
 from memspan_collector.index.shared.view import SharedView
 from memspan_collector.index.shared.worker import Worker
@@ -94,7 +94,6 @@ def summary(queries):
     named = sorted(tally.memory.id for tally in memories.items)
     history = queries.view.inquiry().history
     source, scenes = history.source, list(queries.bulk.scene_keys())
-    tables = queries.view.tables
     return {
         "report": queries.check(STRICT),
         "suspects": queries.findings(STRICT).suspects(Selection(), 0, 1_000),
@@ -105,7 +104,7 @@ def summary(queries):
         "gaps": source.gaps(),
         "scenes": sorted(scenes),
         **{
-            query: sorted(tables.rows(query), key=repr)
+            query: sorted(queries.view.tables.rows(query), key=repr)
             for query in (
                 "SELECT id, key, retrieved, loaded, undecided, version FROM uses_of_memories",
                 "SELECT topic, time, key FROM activity_rows",
@@ -517,6 +516,23 @@ def test_a_build_that_is_long_silent_is_dropped_and_can_be_made_again(
     assert not derived_rows(clickhouse, fleet.url, f"build = {gone.id}")
     assert fleet.work(home="gone").id != gone.id
     assert_same(summary, fleet)
+
+
+def test_a_repeated_query_and_a_list_of_turn_numbers_take_one_query_each(fleet, monkeypatch):
+    fleet.add(write(number, session="chat") for number in (1, 2, 3))
+    fleet.work()
+    turns, asked, rows = fleet.shared().turns, [], Connection.rows
+    monkeypatch.setattr(tables, "_CACHE_SECONDS", 10**9)
+
+    def counted(connection, query, **parameters):
+        asked.extend([query] * ("derived_" in query))
+        return rows(connection, query, **parameters)
+
+    monkeypatch.setattr(Connection, "rows", counted)
+    newest = turns.newest_turns(Selection(), 3)
+    assert turns.newest_turns(Selection(), 3) == newest
+    turns.prefetch_numbers(newest)
+    assert ([turns.number(turn) for turn in newest], len(asked)) == ([3, 2, 1], 2)
 
 
 def test_a_long_list_is_sent_in_pieces(fleet):
