@@ -69,27 +69,26 @@ CREATE TABLE activities (
 ) WITHOUT ROWID;
 CREATE INDEX activities_by_topic ON activities (topic, time);
 
+-- A histogram of the durations of all calls, so that a query on all scenes need not read `timings`.
+CREATE TABLE timing_buckets (
+    n INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL,
+    provider TEXT NOT NULL,  -- or the model; empty if neither is known
+    duration INTEGER NOT NULL,  -- rounded nanoseconds; 0 for calls that were not timed
+    calls INTEGER NOT NULL,
+    UNIQUE (kind, provider, duration)
+);
+
 -- One row for each call that a scene made, and for the turn itself.
 CREATE TABLE timings (
     scene INTEGER NOT NULL,
     place INTEGER NOT NULL,  -- the call's index in its scene
-    kind TEXT NOT NULL,
-    provider TEXT NOT NULL,  -- or the model; empty if neither is known
-    duration INTEGER NOT NULL,  -- rounded nanoseconds; 0 if the call was not timed
-    at INTEGER NOT NULL,  -- when the call ended
+    bucket INTEGER NOT NULL,
+    failed_at INTEGER,
     failure TEXT,
     PRIMARY KEY (scene, place)
 ) WITHOUT ROWID;
 CREATE INDEX timings_that_failed ON timings (scene) WHERE failure IS NOT NULL;
-
--- The rows of `timings` counted, so that a query on all scenes need not read them.
-CREATE TABLE timing_totals (
-    kind TEXT NOT NULL,
-    provider TEXT NOT NULL,
-    duration INTEGER NOT NULL,
-    calls INTEGER NOT NULL,
-    PRIMARY KEY (kind, provider, duration)
-) WITHOUT ROWID;
 
 -- Every memory that a scene names. The bits of `how` are 1 retrieved, 2 loaded and 4 undecided.
 CREATE TABLE uses (
@@ -230,10 +229,14 @@ CREATE VIEW uses_in_scenes AS SELECT memory, scenes.* FROM scenes CROSS JOIN use
 
 CREATE VIEW activity_rows AS SELECT topic, time, n, key FROM activities JOIN scenes ON n = scene;
 
-CREATE VIEW timing_rows AS SELECT *, 1 AS calls FROM scenes CROSS JOIN timings ON scene = n;
+CREATE VIEW timing_rows AS
+SELECT scenes.*, place, kind, provider, duration, 1 AS calls, failed_at, failure FROM scenes
+CROSS JOIN timings ON scene = scenes.n CROSS JOIN timing_buckets ON timing_buckets.n = bucket;
 
 CREATE VIEW failure_rows AS
-SELECT * FROM timings INDEXED BY timings_that_failed CROSS JOIN scenes ON n = scene
+SELECT scenes.*, place, kind, provider, failed_at, failure
+FROM timings INDEXED BY timings_that_failed
+CROSS JOIN scenes ON scenes.n = scene CROSS JOIN timing_buckets ON timing_buckets.n = bucket
 WHERE failure IS NOT NULL;
 
 CREATE VIEW status_rows AS SELECT status FROM tallies WHERE status IS NOT NULL;

@@ -41,7 +41,7 @@ class Latency:
 def latencies(tables: Tables, selection: Selection) -> list[Latency]:
     """Return a row for each kind of operation and provider in the selected scenes."""
     chosen, values = where(selection)
-    source = "timing_totals" if selection == Selection() else "timing_rows"
+    source = "timing_buckets" if selection == Selection() else "timing_rows"
     query = (
         f"SELECT kind, provider, duration, sum(calls) FROM {source} WHERE calls > 0 AND {chosen}"
         " GROUP BY kind, provider, duration ORDER BY kind, provider, duration"
@@ -70,7 +70,7 @@ def _failures(tables: Tables, selection: Selection) -> dict[tuple[str, str], Fai
             SELECT kind, provider, key, failure,
                 count(*) OVER (PARTITION BY kind, provider) AS total,
                 row_number() OVER (
-                    PARTITION BY kind, provider ORDER BY at DESC, key, place DESC
+                    PARTITION BY kind, provider ORDER BY failed_at DESC, key, place DESC
                 ) AS recency
             FROM failure_rows WHERE {chosen}
         ) WHERE recency = 1

@@ -17,7 +17,7 @@ from memspan_collector.rules.catalogue import RULES
 from memspan_collector.storage import Storage
 from random_history import SECOND, RandomHistory
 
-VERSION, DIGEST = 6, "20e4a19adc673e6b"
+VERSION, DIGEST = 6, "75ac21497f6cdd8f"
 
 # Row numbers depend on the order of Python's sets, so each is replaced by what it stands for.
 NAMED_BY = {"scenes": "key", "memories": "id", "counters": "counts"}

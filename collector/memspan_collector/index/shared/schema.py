@@ -122,7 +122,8 @@ _TIMINGS = DerivedTable(
     {
         **_SELECTED_BY,
         **dict.fromkeys(("key", "kind", "provider"), _TEXT),
-        **dict.fromkeys(("duration", "at"), _INT),
+        "duration": _INT,
+        "failed_at": _MAYBE_INT,
         "failure": _MAYBE_TEXT,
     },
     "(SELECT n AS unit, * FROM timing_rows) WHERE {own}",
@@ -316,7 +317,7 @@ def relations(builds: list[int]) -> dict[str, str]:
         "uses_in_scenes": uses,
         "activity_rows": current(_ACTIVITIES),
         "timing_rows": timings,
-        "timing_totals": timings,
+        "timing_buckets": timings,
         "failure_rows": f"{timings} AND failure IS NOT NULL",
         "recent_rows": current(_RECENT_ROWS),
         "finding_rows": current(_FINDINGS, "*, n AS scene"),
