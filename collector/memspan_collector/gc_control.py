@@ -9,8 +9,9 @@ _THRESHOLD = 100_000
 
 
 def collect_less_often() -> None:
-    """Raise the collector's threshold, and exempt what is imported, which would slow the exit.
+    """Raise the garbage collector's threshold, and have it skip the objects that exist already.
 
+    Those come from imports, and scanning them would slow the exit.
     Call this only at the start of memspan's own processes.
     """
     gc.freeze()

@@ -38,7 +38,7 @@ def calls(operations: Sequence[Operation]) -> Iterator[tuple[Operation, str | No
     for turn in whole_turns(operations):
         yield turn, None, duration(turn)
     for op in operations:
-        if op.kind not in TURN_KINDS or (op.kind is Kind.ANSWER and duration(op)):
-            took = duration(op)
+        took = duration(op)
+        if op.kind not in TURN_KINDS or (op.kind is Kind.ANSWER and took):
             # A reported operation names its store only in its records, and may have none.
             yield op, op.model or (provider_of(op) if took else None), took

@@ -25,7 +25,7 @@ _INSERT = """
 
 
 def add(database: Database, scenes: Iterable[tuple[int, Scene]]) -> None:
-    """Insert the calls of scenes, which are given with their row numbers."""
+    """Store how long each call took. `scenes` pairs each scene's row number with the scene."""
     rows = [
         (op.kind.value, provider or "", _rounded(took or 0), n, place, *_failure(op))
         for n, scene in scenes

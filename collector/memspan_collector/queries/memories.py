@@ -21,7 +21,7 @@ OFTEN = 3
 
 _LISTED = "SELECT id, retrieved, loaded, undecided FROM tally_rows"
 _NEARBY_TURNS = 1_000
-# What a memory must meet to count in each field of `Funnel`.
+# For each field of `Funnel`, in order, the SQL condition on the memories that it counts.
 _FUNNEL = (
     "stored OR loaded > 0",
     "(stored AND retrieved > 0) OR loaded > 0",
@@ -106,21 +106,21 @@ class MemoryQueries:
             self._chosen, self._values = tables.memories_named_in(where(selection))
 
     def usage(self, now: int, limit: int) -> tuple[Funnel, Slice[Row], Slice[Row]]:
-        """Return the funnel, and the first of the memories passed over and never retrieved."""
-        lists = {
-            MemoryGroup.PASSED_OVER: Order.RETRIEVED,
-            MemoryGroup.NEVER_RETRIEVED: Order.OLDEST,
-        }
-        groups = [self._condition(group, now) for group in lists]
-        sums = ", ".join(f"sum({each})" for each in (*_FUNNEL, *(sql for sql, _ in groups)))
-        values = [value for _, own in groups for value in own]
+        """Return the funnel, and the first page of the groups `PASSED_OVER` and `NEVER_RETRIEVED`.
+
+        One query counts all three, because each would take a join on ClickHouse.
+        """
+        passed_over = self._condition(MemoryGroup.PASSED_OVER, now)
+        unused = self._condition(MemoryGroup.NEVER_RETRIEVED, now)
+        sums = ", ".join(f"sum({each})" for each in (*_FUNNEL, passed_over[0], unused[0]))
         query = f"SELECT {sums} FROM tallies WHERE {self._chosen}"
-        counts = [count or 0 for count in self._tables.rows(query, *values, *self._values)[0]]
-        passed_over, never_retrieved = (
-            self._page(self._in_group(group, now), order, total, 0, limit)
-            for (group, order), total in zip(lists.items(), counts[len(_FUNNEL) :], strict=True)
+        (row,) = self._tables.rows(query, *passed_over[1], *unused[1], *self._values)
+        *funnel, passed_over_total, unused_total = (count or 0 for count in row)
+        return (
+            Funnel(*funnel),
+            self._page(self._selected(passed_over), Order.RETRIEVED, passed_over_total, 0, limit),
+            self._page(self._selected(unused), Order.OLDEST, unused_total, 0, limit),
         )
-        return Funnel(*counts[: len(_FUNNEL)]), passed_over, never_retrieved
 
     def page(
         self, group: MemoryGroup, order: Order, now: int, start: int, limit: int
@@ -159,8 +159,11 @@ class MemoryQueries:
         return self._tables.rows(listed, ValueList([*found, *ids]), *values)
 
     def _in_group(self, group: MemoryGroup, now: int) -> Sql:
-        condition, values = self._condition(group, now)
-        return f"{self._chosen} AND {condition}", [*self._values, *values]
+        return self._selected(self._condition(group, now))
+
+    def _selected(self, condition: Sql) -> Sql:
+        """Narrow a condition to the memories that the selected scenes name."""
+        return f"{self._chosen} AND {condition[0]}", [*self._values, *condition[1]]
 
     def _condition(self, group: MemoryGroup, now: int) -> Sql:
         has_status, is_current = f"coalesce(status {AMONG}, 0)", "coalesce(expires_at > ?, 1)"

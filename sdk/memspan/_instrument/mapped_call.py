@@ -77,7 +77,7 @@ class _CompiledVerb:
             for name, source in self.of_each_memory.items()
             if not callable(source) and (key := paths.only_step(source)) is not None
         }
-        """For each field whose path is `item.NAME`, that name. A dict is read by it directly."""
+        """Maps each field whose path is `item.KEY` to KEY, to read a dict with no path parsing."""
         owner = self.of_all_memories.get("owner")
         self.owner_asked_for = None if owner is None or paths.root(owner) == "result" else owner
 

@@ -26,7 +26,7 @@ _SETTINGS = {
     "load_balancing": "in_order",
     "prefer_localhost_replica": 0,
     "fallback_to_stale_replicas_for_distributed_queries": 0,
-    # On ClickHouse Cloud, a replica fetches the newest parts before it answers.
+    # This setting makes a replica of ClickHouse Cloud catch up before it answers a query.
     "select_sequential_consistency": 1,
 }
 # With this setting on, a server scans a whole fine index though a coarse index rules most out.
